@@ -1,0 +1,3 @@
+from cds_service.cli import main
+
+main(prog_name="icu-risk")

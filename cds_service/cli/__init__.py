@@ -1,0 +1,57 @@
+"""The `icu-risk` command. Each subcommand is a module, imported only when it is needed."""
+
+from importlib import import_module
+
+import click
+
+from scoring.errors import InputError
+
+COMMANDS = {
+    "demo": "Run the service on a synthetic ICU ward.",
+    "score": "Score every ICU stay in FHIR files.",
+    "serve": "Answer CDS Hooks calls and serve the pages.",
+    "doctor": "Show what a FHIR server or export supplies, and what is missing.",
+    "scheduler": "Score each ICU stay at its hour 24.",
+    "batch": "Score the ward once, or a past cohort from a bulk export.",
+    "keys": "Make a key pair and JWKS for SMART Backend Services.",
+    "store": "Look up, prune or erase stored assessments.",
+    "monitor": "Compare stored scores with what happened.",
+    "models": "List, fetch or import models.",
+    "train": "Rebuild either study, a note model or the bundled models.",
+    "evaluate": "Measure the models on data with outcomes.",
+    "calibrate": "Refit the models' calibration on local outcomes.",
+}
+TRAINING_COMMANDS = {"monitor", "train", "evaluate", "calibrate"}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:
+            if ctx.invoked_subcommand not in TRAINING_COMMANDS:
+                raise
+            raise click.ClickException(
+                f"{error.name} is missing: install icu-risk with its `train` extra"
+            ) from error
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="icu-risk")
+def main() -> None:
+    """Day-1 ICU risk from FHIR: GRACE-ICU mortality and prolonged stay."""

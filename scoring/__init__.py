@@ -1,0 +1,1 @@
+"""From a `Chart` to an `Assessment`. Knows no FHIR, HTTP or database."""

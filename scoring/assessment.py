@@ -1,0 +1,128 @@
+"""The result for one stay: each score, or the reason that there is none."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+from msgspec import Struct
+
+from scoring.chart import Stay
+
+
+class Basis(StrEnum):
+    """How a value is known."""
+
+    MEASURED = "measured"
+    ESTIMATED = "estimated"
+    """Worked out from related measurements, like the GCS of an intubated patient."""
+    ASSUMED = "assumed"
+    """Not found, so the design's stand-in is used."""
+    EXPECTED = "expected"
+    """The site does not supply its source, so a cohort's average is used."""
+    ENTERED = "entered"
+    """Typed in to try a change. Never part of a charted result."""
+
+    @property
+    def assumed(self) -> bool:
+        return self in (Basis.ASSUMED, Basis.EXPECTED)
+
+
+class Feature(Struct, frozen=True):
+    value: float
+    basis: Basis = Basis.MEASURED
+    evidence: tuple[str, ...] = ()
+
+
+class Status(StrEnum):
+    SCORED = "scored"
+    TOO_EARLY = "too-early"
+    INELIGIBLE = "ineligible"
+    INSUFFICIENT_DATA = "insufficient-data"
+    UNAVAILABLE = "unavailable"
+
+
+class Unscored(Struct, frozen=True, tag=True):
+    """No number. `reason` is a clause in lower case, fit to follow a colon."""
+
+    status: Status
+    reason: str
+
+
+class Scored(Struct, frozen=True, tag=True):
+    status: ClassVar[Status] = Status.SCORED
+
+
+class NoteModelKind(StrEnum):
+    GRACE_ICU = "grace-icu"
+    SITE = "site"
+    STARTER = "starter"
+    NONE = "none"
+
+
+class NoteScore(Struct, frozen=True):
+    """A note as GRACE-ICU takes it: `score` is on the nomogram's axis of 0 to 10."""
+
+    model: NoteModelKind
+    score: float
+    probability: float | None = None
+    evidence: tuple[str, ...] = ()
+    remark: str | None = None
+    """With no model, why: the chart has no note, or the service has no note model."""
+
+
+class Input(Feature, frozen=True, kw_only=True):
+    points: float
+    excess_points: float
+    """Points above the reference patient's, by which drivers are ranked."""
+
+
+class GraceScore(Scored, frozen=True, kw_only=True):
+    risk: float
+    points: float
+    structured_risk: float
+    note: NoteScore
+    inputs: dict[str, Input]
+    drivers: tuple[str, ...]
+    """The inputs that raise the risk, largest first. None is normal or assumed."""
+    risk_range: tuple[float, float]
+    """The risk if every assumed input were at the best, and the worst, of its usual values."""
+    calibrated: bool
+
+
+class Contribution(Struct, frozen=True):
+    """One clinical quantity's share of the pLOS estimate."""
+
+    label: str
+    finding: str
+    """Its value with the unit, in words for a clinician, or that it was not found."""
+    log_odds: float
+    measured: bool
+
+
+class PlosScore(Scored, frozen=True, kw_only=True):
+    """logit(risk) is `baseline_log_odds` plus every contribution."""
+
+    risk: float
+    baseline_log_odds: float
+    contributions: tuple[Contribution, ...]
+    drivers: tuple[Contribution, ...]
+    """The contributions that raise the risk, largest first. None is normal or assumed."""
+    missing: tuple[str, ...]
+    """Labels of the main inputs that were not found."""
+    calibrated: bool
+
+
+class SeverityScore(Scored, frozen=True, kw_only=True):
+    """SAPS II or SOFA. A part that was not measured is None and scores 0."""
+
+    points: int
+    parts: dict[str, int | None]
+
+
+class Assessment(Struct, frozen=True, kw_only=True):
+    stay: Stay
+    grace_icu: GraceScore | Unscored
+    plos: PlosScore | Unscored
+    saps_ii: SeverityScore | Unscored
+    sofa: SeverityScore | Unscored
+    models: dict[str, str]
+    """The version of each model: `grace_icu`, `note` and `plos`."""

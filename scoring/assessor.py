@@ -1,0 +1,108 @@
+"""From a `Chart` to its `Assessment`, with one set of models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from scoring import eligibility, saps_ii, sofa
+from scoring.assessment import (
+    Assessment,
+    Basis,
+    Feature,
+    GraceScore,
+    NoteModelKind,
+    NoteScore,
+    Status,
+    Unscored,
+)
+from scoring.chart import Chart, Note, Stay
+from scoring.errors import NoteModelError
+from scoring.features import Features, day_one
+from scoring.grace_icu import NEUTRAL_NOTE_SCORE, GraceModel
+from scoring.grace_inputs import structured_inputs
+from scoring.plos import PlosModel
+
+
+class NoteScorer(Protocol):
+    @property
+    def version(self) -> str: ...
+
+    def score(self, note: Note) -> NoteScore:
+        """Raises `NoteModelError` rather than guess."""
+
+
+@dataclass(frozen=True)
+class NoNoteModel:
+    """Stands where a note model would, and says why there is none."""
+
+    reason: str
+    version: str = NoteModelKind.NONE.value
+
+    def score(self, note: Note) -> NoteScore:
+        return neutral_note(self.reason)
+
+
+def neutral_note(reason: str) -> NoteScore:
+    return NoteScore(NoteModelKind.NONE, NEUTRAL_NOTE_SCORE, remark=reason)
+
+
+@dataclass(frozen=True)
+class Assessor:
+    grace_icu: GraceModel
+    plos: PlosModel
+    notes: NoteScorer
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {
+            "grace_icu": self.grace_icu.version,
+            "note": self.notes.version,
+            "plos": self.plos.version,
+        }
+
+    def assess(
+        self, chart: Chart, now: datetime | None = None, entered: Mapping[str, float] | None = None
+    ) -> Assessment:
+        """`entered` replaces features by name, to supply a missing value or try a change."""
+        if bar := eligibility.bar_to_any_score(chart.stay, now):
+            return self.withhold(chart.stay, bar)
+        if chart.unreadable:
+            return self.withhold(chart.stay, Unscored(Status.UNAVAILABLE, chart.unreadable))
+        features = day_one(chart)
+        for name, value in (entered or {}).items():
+            features[name] = Feature(value, Basis.ENTERED)
+            if name.endswith(("_min", "_max")):
+                features[f"icu_{name}"] = features[name]
+        return Assessment(
+            stay=chart.stay,
+            grace_icu=eligibility.bar_to_grace_icu(chart.stay) or self._grace_icu(chart, features),
+            plos=self.plos.score(features),
+            saps_ii=saps_ii.score(features),
+            sofa=sofa.score(features),
+            models=self.versions,
+        )
+
+    def withhold(self, stay: Stay, why: Unscored) -> Assessment:
+        """An assessment with no number in it."""
+        outside_cohort = why.status is not Status.INELIGIBLE and eligibility.bar_to_grace_icu(stay)
+        return Assessment(
+            stay=stay,
+            grace_icu=outside_cohort or why,
+            plos=why,
+            saps_ii=why,
+            sofa=why,
+            models=self.versions,
+        )
+
+    def _grace_icu(self, chart: Chart, features: Features) -> GraceScore | Unscored:
+        inputs = structured_inputs(features)
+        if isinstance(inputs, Unscored):
+            return inputs
+        if chart.note_unreadable and self.notes.version != NoteModelKind.NONE:
+            return Unscored(Status.UNAVAILABLE, chart.note_unreadable)
+        try:
+            note = self.notes.score(chart.note) if chart.note else neutral_note("no note was found")
+        except NoteModelError as error:
+            return Unscored(Status.UNAVAILABLE, str(error))
+        return self.grace_icu.score(inputs, note)

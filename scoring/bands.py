@@ -1,0 +1,25 @@
+"""The banded tables that severity scores are printed as."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from scoring.features import Features
+
+
+class Bands:
+    """`Bands(11, {40: 2, 70: 0})` gives 11 points below 40, 2 from 40 and 0 from 70."""
+
+    def __init__(self, lowest: int, from_bound: dict[float, int]) -> None:
+        self._bounds = list(from_bound)
+        self._points = [lowest, *from_bound.values()]
+
+    def points(self, value: float) -> int:
+        return self._points[bisect_right(self._bounds, value)]
+
+    def worst(self, features: Features, *names: str) -> int | None:
+        """The most points among the named features, or None if none was found."""
+        return highest(self.points(features[name].value) for name in names if name in features)
+
+
+def highest(points: Iterable[int | None]) -> int | None:
+    return max((p for p in points if p is not None), default=None)

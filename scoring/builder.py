@@ -1,0 +1,115 @@
+"""Collects what a reader finds, in any order and with repeats, into one canonical `Chart`."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from scoring.chart import (
+    DAY,
+    ActivityEntry,
+    Airway,
+    Chart,
+    CodeStatus,
+    CodeStatusEntry,
+    Diagnosis,
+    Episode,
+    Infusion,
+    Note,
+    Reading,
+    Source,
+    Stay,
+    Ventilation,
+)
+from scoring.code_status import in_force
+from scoring.variables import Variable
+from scoring.ventilation import VentilationMark, episodes_from_marks
+
+_Entry = TypeVar("_Entry")
+_Timed = TypeVar("_Timed", bound=Episode | CodeStatusEntry)
+
+
+class ChartBuilder:
+    """Readers call the methods and append to the lists. They need not mind hour 24; this does."""
+
+    def __init__(self, stay: Stay) -> None:
+        self.stay = stay
+        self.earliest, self.latest = stay.start - DAY, stay.due
+        self.ventilation: list[Ventilation] = []
+        self.infusions: list[Infusion] = []
+        self.crrt: list[Episode] = []
+        self.code_status: list[CodeStatusEntry] = []
+        self.activity: list[ActivityEntry] = []
+        self.diagnoses: list[Diagnosis] = []
+        self.note: Note | None = None
+        self.unsupplied: set[Source] = set()
+        self.unreadable: str | None = None
+        self.note_unreadable: str | None = None
+        self._marks: list[VentilationMark] = []
+        self._sources: defaultdict[Variable, dict[tuple[datetime, float, str], str]]
+        self._sources = defaultdict(dict)
+
+    def add_reading(
+        self, variable: Variable, time: datetime, value: float, source: str, drain: str = ""
+    ) -> bool:
+        """Keep a value given in the variable's unit; False if it is implausible.
+
+        The same value at the same time counts once. Two `drain`s can truly yield the same volume.
+        """
+        if not self.earliest <= time <= self.latest:
+            return True
+        kept = variable.plausible(value)
+        if kept is None:
+            return False
+        sources, key = self._sources[variable], (time, float(kept), drain)
+        if source < sources.setdefault(key, source):
+            sources[key] = source
+        return True
+
+    def mark_ventilation(self, time: datetime, airway: Airway | None, source: str) -> None:
+        """Note a flowsheet row that shows a ventilator in use or, with None, that none is."""
+        if self.earliest <= time <= self.latest:
+            self._marks.append(VentilationMark(time, airway, source))
+
+    def build(self) -> Chart:
+        flowsheet = episodes_from_marks(self._marks, self.latest)
+        return Chart(
+            stay=self.stay,
+            readings={variable: self._readings(variable) for variable in sorted(self._sources)},
+            ventilation=self._episodes([*self.ventilation, *flowsheet]),
+            infusions=self._episodes(self.infusions),
+            crrt=self._episodes(self.crrt),
+            code_status=self._episodes(self.code_status),
+            activity=_canonical(a for a in self.activity if self.earliest <= a.time <= self.latest),
+            diagnoses=_canonical(self.diagnoses),
+            note=self.note,
+            unsupplied=tuple(sorted(self.unsupplied)),
+            unreadable=self.unreadable,
+            note_unreadable=self.note_unreadable,
+            comfort_care=self._comfort_care(),
+        )
+
+    def _readings(self, variable: Variable) -> tuple[Reading, ...]:
+        found = sorted(self._sources[variable].items())
+        return tuple([Reading(time, value, source) for (time, value, _), source in found])
+
+    def _episodes(self, entries: Iterable[_Timed]) -> tuple[_Timed, ...]:
+        """An end after hour 24 is dropped, because it would tell a model how long the stay was."""
+        return _canonical(
+            replace(entry, end=None) if entry.end and entry.end > self.latest else entry
+            for entry in entries
+            if (entry.start is None or entry.start <= self.latest)
+            and (entry.end is None or entry.end >= self.earliest)
+        )
+
+    def _comfort_care(self) -> bool:
+        now = self.stay.end or max(self.latest, datetime.now(UTC))
+        entries = (in_force(self.code_status, self.stay, at) for at in (self.latest, now))
+        return any(entry and entry.status is CodeStatus.COMFORT for entry in entries)
+
+
+def _canonical(entries: Iterable[_Entry]) -> tuple[_Entry, ...]:
+    return tuple(sorted(set(entries), key=msgspec.json.encode))

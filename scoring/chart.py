@@ -1,0 +1,212 @@
+"""What is known of one ICU stay at hour 24, wherever it was read from. Times are timezone-aware."""
+
+import hashlib
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+from scoring.variables import Variable
+
+DAY = timedelta(hours=24)
+SAME_STAY_GAP = timedelta(hours=6)
+"""ICU periods of one admission that are less than this apart are one stay."""
+
+
+class Admission(StrEnum):
+    ELECTIVE = "elective"
+    UNPLANNED = "unplanned"
+    UNKNOWN = "unknown"
+
+
+class Sex(StrEnum):
+    FEMALE = "female"
+    MALE = "male"
+    UNKNOWN = "unknown"
+
+
+class Stay(Struct, frozen=True, kw_only=True):
+    """An ICU stay, named by its first Encounter. `age` is in completed years at `start`."""
+
+    patient: str
+    encounter: str
+    start: datetime
+    end: datetime | None = None
+    age: int | None
+    sex: Sex = Sex.UNKNOWN
+    admission: Admission = Admission.UNKNOWN
+    surgical: bool = False
+    first_in_admission: bool = True
+    hospital_start: datetime | None = None
+
+    # For finding and showing the stay. No score reads these.
+    encounters: tuple[str, ...] = ()
+    """Every Encounter that belongs to the stay or to its hospital admission."""
+    deceased: bool = False
+    name: str = ""
+    record_number: str = ""
+    unit: str = ""
+
+    @property
+    def due(self) -> datetime:
+        """Hour 24."""
+        return self.start + DAY
+
+    @property
+    def ended_on_day_one(self) -> bool:
+        return self.end is not None and self.end < self.due
+
+
+class Reading(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """A value in its variable's unit. `source` names where it stands, as in `Observation/7`."""
+
+    time: datetime
+    value: float
+    source: str
+
+
+class Episode(Struct, frozen=True, kw_only=True):
+    """A treatment over time. No `end` means that it was still running at hour 24."""
+
+    start: datetime
+    end: datetime | None = None
+    source: str
+
+    def overlaps(self, start: datetime, end: datetime) -> bool:
+        return self.start <= end and (self.end is None or self.end >= start)
+
+
+class Airway(StrEnum):
+    INVASIVE = "invasive"
+    NON_INVASIVE = "non-invasive"
+    TRACHEOSTOMY = "tracheostomy"
+    UNSPECIFIED = "unspecified"
+    """On a ventilator, by a route that the record does not state."""
+
+
+class Ventilation(Episode, frozen=True, kw_only=True):
+    airway: Airway
+
+
+class Drug(StrEnum):
+    NOREPINEPHRINE = "norepinephrine"
+    EPINEPHRINE = "epinephrine"
+    DOPAMINE = "dopamine"
+    DOBUTAMINE = "dobutamine"
+    PHENYLEPHRINE = "phenylephrine"
+    VASOPRESSIN = "vasopressin"
+    OTHER_VASOACTIVE = "other_vasoactive"
+
+
+class Infusion(Episode, frozen=True, kw_only=True):
+    drug: Drug
+    rate_ug_kg_min: float | None = None
+
+
+class CodeStatus(StrEnum):
+    """From the least limited to the most."""
+
+    FULL = "full"
+    LIMITED = "limited"
+    COMFORT = "comfort"
+
+
+class CodeStatusEntry(Struct, frozen=True, kw_only=True):
+    """An order stands until its `end`; a flowsheet row (not `standing`) only speaks of its day."""
+
+    status: CodeStatus
+    start: datetime | None
+    end: datetime | None = None
+    standing: bool = True
+    source: str
+
+
+class Activity(StrEnum):
+    BED = "bed"
+    SIT = "sit"
+    STAND = "stand"
+
+
+class ActivityEntry(Struct, frozen=True):
+    time: datetime
+    level: Activity
+    source: str
+
+
+class Timing(StrEnum):
+    HISTORY = "history"
+    """From before this admission, or an undated entry on the problem list."""
+    DAY_ONE = "day-one"
+    """Made in this admission, and known by hour 24."""
+    DISCHARGE = "discharge"
+    """This admission's undated codes. They count only when reproducing the paper."""
+
+
+class Diagnosis(Struct, frozen=True):
+    """`categories` are those of `scoring.diagnoses`, in order; most diagnoses have none."""
+
+    categories: tuple[str, ...]
+    timing: Timing
+    source: str
+
+
+class Section(StrEnum):
+    """The note sections that the note model reads, in its order and under its names."""
+
+    CHIEF_COMPLAINT = "chief complaint"
+    PRESENT_ILLNESS = "history of present illness"
+    MEDICATIONS = "medications on admission"
+    PAST_HISTORY = "past medical history"
+    PHYSICAL_EXAM = "physical exam"
+
+
+class Note(Struct, frozen=True):
+    """The admission's notes by section, as written. The note model does its own cleaning."""
+
+    sections: dict[Section, str]
+    sources: tuple[str, ...] = ()
+
+
+class Source(StrEnum):
+    """A kind of data that a site may not supply. Its silence then means unknown, not absent."""
+
+    VENTILATION = "ventilation"
+    URINE = "urine"
+    CONDITIONS = "conditions"
+    VASOPRESSORS = "vasopressors"
+
+
+class Chart(Struct, frozen=True, kw_only=True):
+    """Made by `ChartBuilder`, which orders it and leaves out whatever came after hour 24."""
+
+    stay: Stay
+    readings: dict[Variable, tuple[Reading, ...]] = {}
+    ventilation: tuple[Ventilation, ...] = ()
+    infusions: tuple[Infusion, ...] = ()
+    crrt: tuple[Episode, ...] = ()
+    code_status: tuple[CodeStatusEntry, ...] = ()
+    activity: tuple[ActivityEntry, ...] = ()
+    diagnoses: tuple[Diagnosis, ...] = ()
+    note: Note | None = None
+    unsupplied: tuple[Source, ...] = ()
+    unreadable: str | None = None
+    """Why the structured record is incomplete. Nothing is scored from a partial read."""
+    note_unreadable: str | None = None
+    """Why a note that exists could not be had. That is not the same as having no note."""
+    comfort_care: bool = False
+    """Comfort measures were in force at hour 24, or are now. It withholds cards, not scores."""
+
+    def digest(self) -> str:
+        """Equal for two charts that must score alike, whatever has happened since day 1."""
+        stay = msgspec.structs.replace(
+            self.stay,
+            end=self.stay.end if self.stay.ended_on_day_one else None,
+            encounters=(),
+            deceased=False,
+            name="",
+            record_number="",
+            unit="",
+        )
+        day_one = msgspec.structs.replace(self, stay=stay, comfort_care=False)
+        return hashlib.sha256(msgspec.msgpack.encode(day_one)).hexdigest()

@@ -1,0 +1,33 @@
+"""Who may be scored, from the stay alone."""
+
+from datetime import datetime
+
+from scoring.assessment import Status, Unscored
+from scoring.chart import Admission, Stay
+
+ADULT, GRACE_ICU_AGE = 18, 65
+
+
+def bar_to_any_score(stay: Stay, now: datetime | None) -> Unscored | None:
+    """With no `now`, a stay that is still open is taken to have reached hour 24."""
+    if stay.ended_on_day_one:
+        return Unscored(Status.INELIGIBLE, "the ICU stay ended within 24 h")
+    if stay.age is not None and stay.age < ADULT:
+        return Unscored(Status.INELIGIBLE, f"under {ADULT}")
+    if stay.end is None and now is not None and now < stay.due:
+        due = stay.due.isoformat(timespec="minutes")
+        return Unscored(Status.TOO_EARLY, f"less than 24 h in ICU; the score is due at {due}")
+    if stay.age is None:
+        return Unscored(Status.INSUFFICIENT_DATA, "the patient has no date of birth")
+    return None
+
+
+def bar_to_grace_icu(stay: Stay) -> Unscored | None:
+    """The paper's exclusions."""
+    if stay.age is not None and stay.age < GRACE_ICU_AGE:
+        return Unscored(Status.INELIGIBLE, f"under {GRACE_ICU_AGE}")
+    if stay.admission is Admission.ELECTIVE:
+        return Unscored(Status.INELIGIBLE, "an elective admission")
+    if not stay.first_in_admission:
+        return Unscored(Status.INELIGIBLE, "not the first ICU stay of this admission")
+    return None

@@ -1,0 +1,9 @@
+"""The errors that users are meant to read."""
+
+
+class InputError(Exception):
+    """A file, setting or model that cannot be used. The message names it and the cause."""
+
+
+class NoteModelError(Exception):
+    """The note model failed or timed out on a note that it should have scored."""

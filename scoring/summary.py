@@ -1,0 +1,84 @@
+"""An `Assessment` as the public JSON object and as a flat table row."""
+
+from typing import Any
+
+from scoring.assessment import Assessment, GraceScore, PlosScore, SeverityScore, Unscored
+from scoring.grace_icu import AXES
+
+SCORES = ("grace_icu", "plos", "saps_ii", "sofa")
+COLUMNS: dict[str, type] = {
+    "patient": str,
+    "encounter": str,
+    "icu_start": str,
+    "grace_icu_status": str,
+    "grace_icu_reason": str,
+    "grace_icu_risk": float,
+    "grace_icu_points": float,
+    "grace_icu_structured_risk": float,
+    "grace_icu_note_model": str,
+    **dict.fromkeys(AXES, float),
+    "assumed": str,
+    "plos_status": str,
+    "plos_reason": str,
+    "plos_risk": float,
+    "saps_ii_status": str,
+    "saps_ii_points": int,
+    "sofa_status": str,
+    "sofa_points": int,
+}
+
+
+def as_json(assessment: Assessment) -> dict[str, Any]:
+    stay = assessment.stay
+    return {
+        "patient": stay.patient,
+        "encounter": stay.encounter,
+        "icu_start": stay.start.isoformat(),
+        **{name: _score(getattr(assessment, name)) for name in SCORES},
+        "models": assessment.models,
+    }
+
+
+def as_row(assessment: Assessment) -> dict[str, str | float | None]:
+    """A value, or None, for each of `COLUMNS`."""
+    whole = as_json(assessment)
+    inputs = whole["grace_icu"].get("inputs", {})
+    flat = whole | {f"{score}_{key}": v for score in SCORES for key, v in whole[score].items()}
+    flat |= {name: used["value"] for name, used in inputs.items()}
+    flat["assumed"] = " ".join(name for name, used in inputs.items() if used["assumed"]) or None
+    return {column: flat.get(column) for column in COLUMNS}
+
+
+def _score(score: GraceScore | PlosScore | SeverityScore | Unscored) -> dict[str, Any]:
+    fields: dict[str, Any]
+    match score:
+        case Unscored():
+            fields = {"reason": score.reason}
+        case GraceScore():
+            fields = _grace_icu(score)
+        case PlosScore():
+            fields = {"risk": round(score.risk, 4), "missing": score.missing}
+        case SeverityScore():
+            fields = {"points": score.points, "parts": score.parts}
+    return {"status": score.status.value, **fields}
+
+
+def _grace_icu(score: GraceScore) -> dict[str, Any]:
+    return {
+        "risk": round(score.risk, 4),
+        "points": round(score.points, 2),
+        "structured_risk": round(score.structured_risk, 4),
+        "note_model": score.note.model.value,
+        **({"note_remark": score.note.remark} if score.note.remark else {}),
+        "drivers": score.drivers,
+        "inputs": {
+            name: {
+                "value": round(used.value, 4),
+                "assumed": used.basis.assumed,
+                "basis": used.basis.value,
+                "points": round(used.points, 2),
+                "evidence": used.evidence,
+            }
+            for name, used in score.inputs.items()
+        },
+    }

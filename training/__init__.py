@@ -1,0 +1,1 @@
+"""Research tables to `Chart`s, and the fitting and evaluation of models on them."""
