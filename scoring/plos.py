@@ -1,0 +1,150 @@
+"""The risk of more than three days in ICU (pLOS), and each clinical quantity's share of it.
+
+The log-odds are a sum of ramps, trees or both. Every share is measured from a reference patient
+whose inputs are all normal, so a normal input has none and the shares add up exactly.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Set
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from scoring import saps_ii
+from scoring.assessment import Contribution, PlosScore, Status, Unscored
+from scoring.features import Features
+from scoring.logistic import expit
+from scoring.model_folder import fingerprint
+from scoring.plos_findings import NOT_FOUND, describe, drives
+from scoring.plos_inputs import INPUTS, QUANTITIES, Block, input_values, unknown_blocks
+
+PROLONGED_DAYS = 3
+FEWEST_MEASURED = 8
+"""Of SAPS II's 12 physiological variables."""
+SMALLEST_DRIVER = 0.05
+"""In log-odds: about one point of risk."""
+
+
+class Ramp(Struct, frozen=True, array_like=True):
+    """0 at `start`, rising evenly to 1 at `end`, and level beyond both."""
+
+    input: str
+    start: float
+    end: float
+
+    def height(self, value: float) -> float:
+        return min(max((value - self.start) / (self.end - self.start), 0), 1)
+
+
+class Fit(Struct, frozen=True):
+    """A weight for each ramp, fitted with the blocks in `without` masked."""
+
+    without: tuple[Block, ...]
+    intercept: float
+    weights: tuple[float, ...]
+
+
+class Split(Struct, frozen=True, array_like=True):
+    input: str
+    threshold: float
+    below: "Node"
+    above: "Node"
+    unknown_is_below: bool
+
+    def follow(self, value: float | None) -> "Node":
+        below = self.unknown_is_below if value is None else value < self.threshold
+        return self.below if below else self.above
+
+
+class Node(Struct, frozen=True, array_like=True):
+    """`log_odds` is that of the leaf that the reference patient would reach from here."""
+
+    log_odds: float
+    split: Split | None = None
+
+
+class PlosModel(Struct, frozen=True, kw_only=True):
+    """logit(risk) = intercept + slope x (the fit for the blocks that are known + the trees)."""
+
+    version: str
+    calibrated: bool = False
+    """At the site that serves it."""
+    intercept: float = 0.0
+    slope: float = 1.0
+    ramps: tuple[Ramp, ...]
+    fits: tuple[Fit, ...]
+    trees: tuple[Node, ...] = ()
+
+    def score(self, features: Features) -> PlosScore | Unscored:
+        if bar := too_little_measured(features):
+            return bar
+        unknown = unknown_blocks(features)
+        fit = next((fit for fit in self.fits if set(fit.without) == unknown), None)
+        if fit is None:
+            lacking = ", ".join(sorted(unknown))
+            return Unscored(Status.INSUFFICIENT_DATA, f"the model does not hold without {lacking}")
+        values = input_values(features, unknown)
+        shares = self._shares(fit, values)
+        reference = fit.intercept + sum(tree.log_odds for tree in self.trees)
+        baseline = self.intercept + self.slope * reference
+        explained = {
+            quantity: describe(
+                quantity, features, unknown, sum(shares[each.name] for each in quantity.inputs)
+            )
+            for quantity in QUANTITIES
+        }
+        ranked = sorted(explained.items(), key=lambda pair: -pair[1].log_odds)
+        contributions: tuple[Contribution, ...] = tuple(share for _, share in ranked)
+        return PlosScore(
+            risk=expit(baseline + sum(shares.values())),
+            baseline_log_odds=baseline,
+            contributions=contributions,
+            drivers=tuple(
+                share
+                for quantity, share in ranked
+                if share.log_odds >= SMALLEST_DRIVER and drives(quantity, values, shares)
+            ),
+            missing=tuple(
+                q.label for q, c in explained.items() if q.main and c.finding == NOT_FOUND
+            ),
+            calibrated=self.calibrated,
+        )
+
+    def recalibrated(self, intercept: float, slope: float) -> Self:
+        """The model whose log-odds are `intercept + slope x` this one's, as fitted at a site."""
+        return replace(
+            self,
+            version=f"{self.version}+{fingerprint([intercept, slope])}",
+            calibrated=True,
+            intercept=intercept + slope * self.intercept,
+            slope=slope * self.slope,
+        )
+
+    def _shares(self, fit: Fit, values: Mapping[str, float | None]) -> dict[str, float]:
+        shares: dict[str, float] = defaultdict(float)
+        for ramp, weight in zip(self.ramps, fit.weights, strict=True):
+            if (value := values[ramp.input]) is not None:
+                shares[ramp.input] += self.slope * weight * ramp.height(value)
+        for node in self.trees:
+            while split := node.split:
+                child = split.follow(values[split.input])
+                shares[split.input] += self.slope * (child.log_odds - node.log_odds)
+                node = child
+        return shares
+
+
+def too_little_measured(features: Features) -> Unscored | None:
+    points = saps_ii.physiology(features)
+    measured = sum(each is not None for each in points.values())
+    if measured >= FEWEST_MEASURED:
+        return None
+    return Unscored(
+        Status.INSUFFICIENT_DATA,
+        f"day 1 has {measured} of SAPS II's {len(points)} measurements, "
+        f"and {FEWEST_MEASURED} are needed",
+    )
+
+
+def known_inputs() -> Set[str]:
+    return INPUTS.keys()
