@@ -170,7 +170,7 @@ QUANTITIES = (
         Input("acute_pancreatitis", "pancreatitis"),
         Input("acute_gi_bleeding", "gastrointestinal bleeding", effect=Effect.EITHER),
         Input("acute_coronary_syndrome", "acute coronary syndrome", effect=Effect.EITHER),
-        Input("acute_ketoacidosis", "diabetic crisis", effect=Effect.SHORTENS),
+        Input("acute_diabetic_crisis", "diabetic crisis", effect=Effect.SHORTENS),
         Input("acute_poisoning", "poisoning or overdose", effect=Effect.SHORTENS),
     ), Block.CONDITIONS, "none of those that the model knows", main=True),
     Quantity("Admission", (
