@@ -1,0 +1,1 @@
+"""Scoring each ICU stay at its hour 24, when no hook fires."""

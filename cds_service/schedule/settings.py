@@ -1,0 +1,27 @@
+"""The `[schedule]` section of the settings."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class ScheduleSettings(BaseModel):
+    """Which servers are watched is set by each server's `census`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    in_serve: bool = True
+    """Whether `serve` runs a scheduler of its own."""
+    poll_seconds: float = Field(default=15, gt=0, le=120)
+    """How often the store is asked for work that is due."""
+    census_minutes: float = Field(default=2, gt=0, le=60)
+    recheck_minutes: float = Field(default=15, gt=0, le=24 * 60)
+    """How often a stay is read again, for late results, corrections and comfort care."""
+    late_hours: float = Field(default=24, ge=0, le=30 * 24)
+    """How long after hour 24 a stay that has ended is still read again."""
+    catch_up_days: float = Field(default=7, ge=0, le=365)
+    """The longest downtime after which the stays that ended meanwhile are still scored."""
+    retry_seconds: float = Field(default=20, gt=0, le=240)
+    """The wait after a first failure. It doubles with each further one, up to four minutes."""
+    lease_seconds: float = Field(default=120, ge=1, le=3600)
+    """How long a job stays with a scheduler that has fallen silent."""
+    threads: int = Field(default=4, ge=1, le=32)
+    """How many patients one scheduler reads at once."""

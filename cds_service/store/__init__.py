@@ -1,0 +1,114 @@
+"""The durable record, in SQLite or PostgreSQL.
+
+    with store.write() as tx:
+        saved = tx.assessments.save(scope, chart, assessment)
+        tx.cards.show(saved, user, cards)
+        tx.audit.record(scope, user, "cards", chart.stay.patient, saved.id)
+
+A block commits as a whole when it ends. Call no FHIR server or model inside one, and do not nest
+them: SQLite has a single writer.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from cds_service.store.assessments import Assessments, Saved, is_complete
+from cds_service.store.audit import Audit
+from cds_service.store.cards import Cards, Feedback
+from cds_service.store.database import open_engine
+from cds_service.store.migrations import migrate
+from cds_service.store.notes import Notes
+from cds_service.store.outcomes import Outcome, Outcomes
+from cds_service.store.scope import SITE, Scope
+from cds_service.store.tickets import Sessions, Tokens
+from cds_service.store.ward import Bed, Ward
+from scoring.errors import InputError
+
+__all__ = [
+    "SITE",
+    "Bed",
+    "Feedback",
+    "Outcome",
+    "Saved",
+    "Scope",
+    "Store",
+    "StoreError",
+    "Transaction",
+    "is_complete",
+]
+
+
+class StoreError(InputError):
+    """The database failed. The message holds nothing about a patient."""
+
+
+class Transaction:
+    def __init__(self, db: Connection, now: datetime) -> None:
+        self.now = now
+        self.assessments = Assessments(db, now)
+        self.audit = Audit(db, now)
+        self.cards = Cards(db, now)
+        self.notes = Notes(db, now)
+        self.outcomes = Outcomes(db, now)
+        self.sessions = Sessions(db, now)
+        self.tokens = Tokens(db, now)
+        self.ward = Ward(db, now)
+
+
+class Store:
+    def __init__(self, url: str | None = None) -> None:
+        """Opens and migrates the database: by default, a file in the user's data folder."""
+        self.engine = open_engine(url)
+        self._sqlite = self.engine.dialect.name == "sqlite"
+        # Threads queue here because SQLite's own wait for its write lock sleeps and polls.
+        self._turn = threading.Lock() if self._sqlite else nullcontext()
+        try:
+            migrate(self.engine)
+        except DBAPIError as error:
+            self.close()
+            cause = str(error.orig).partition("\n")[0]
+            place = self.engine.url.set(query={})
+            raise StoreError(f"the store {place} cannot be opened: {cause}") from None
+
+    def read(self, now: datetime | None = None) -> AbstractContextManager[Transaction]:
+        """Waits for no writer, and keeps no change."""
+        return self._transaction(now, writes=False)
+
+    def write(self, now: datetime | None = None) -> AbstractContextManager[Transaction]:
+        return self._transaction(now, writes=True)
+
+    def secret(self) -> str:
+        """A random secret, made once and the same for every replica."""
+        with self.write() as tx:
+            return tx.tokens.secret()
+
+    def ping(self) -> bool:
+        try:
+            with self.engine.connect() as db:
+                db.execute(select(1))
+        except SQLAlchemyError:
+            return False
+        return True
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, now: datetime | None, writes: bool) -> Iterator[Transaction]:
+        try:
+            with self._turn if writes else nullcontext(), self.engine.connect() as db:
+                if self._sqlite:
+                    db.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield Transaction(db, now or datetime.now(UTC))
+                if writes:
+                    db.commit()
+        except SQLAlchemyError as error:
+            # The driver's own words can quote the row, so only the kind of failure is passed on.
+            cause = getattr(error, "orig", None) or error
+            kind = getattr(cause, "sqlite_errorname", type(cause).__name__)
+            raise StoreError(f"the store failed ({kind})") from None

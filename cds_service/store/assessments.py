@@ -1,0 +1,141 @@
+"""Each stay's assessments, as revisions that are added and never overwritten."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Row, bindparam, exists, func, insert, select, update
+
+from cds_service.store.database import Part
+from cds_service.store.notes import note_digest
+from cds_service.store.scope import Scope
+from cds_service.store.tables import assessments, charts
+from scoring.assessment import Assessment, Status
+from scoring.chart import Chart, Stay
+from scoring.summary import SCORES
+
+
+class Saved(Struct, frozen=True, kw_only=True):
+    """One revision. `assessment.stay` is as it was when first scored."""
+
+    id: str
+    """A random UUID, which stays the same until the chart, a model or the result changes."""
+    scope: Scope
+    revision: int
+    assessment: Assessment
+    scored_at: datetime
+    confirmed_at: datetime
+    """When a read of the chart last gave this result."""
+    comfort_care: bool
+    """As of `confirmed_at`."""
+
+
+def is_complete(assessment: Assessment) -> bool:
+    """No score is `unavailable`, so trying again would change nothing."""
+    return all(getattr(assessment, name).status is not Status.UNAVAILABLE for name in SCORES)
+
+
+def as_saved(row: Row[Any]) -> Saved:
+    return Saved(
+        id=row.id,
+        scope=Scope(row.tenant, row.server),
+        revision=row.revision,
+        assessment=row.assessment,
+        scored_at=row.scored_at,
+        confirmed_at=row.confirmed_at,
+        comfort_care=row.comfort_care,
+    )
+
+
+_a = assessments.c
+_STAY_KEY = ("patient", "server", "encounter", "tenant")
+_OF_STAY = [_a[name] == bindparam(name) for name in _STAY_KEY]
+_LATEST = select(assessments).where(*_OF_STAY).order_by(_a.revision.desc()).limit(1)
+_LATEST_COMPLETE = _LATEST.where(_a.complete)
+_MARKS = (_a.id, _a.revision, _a.fingerprint, _a.complete, _a.scored_at)
+_LATEST_MARKS = _LATEST.with_only_columns(*_MARKS)
+_LATEST_COMPLETE_MARKS = _LATEST_COMPLETE.with_only_columns(*_MARKS)
+_CONFIRM = update(assessments).where(_a.id == bindparam("confirmed"))
+_ADD, _ADD_CHART = insert(assessments), insert(charts)
+
+
+class Assessments(Part):
+    def save(self, scope: Scope, chart: Chart, assessment: Assessment) -> Saved:
+        """Add a revision or, if nothing has changed since the last one, confirm that.
+
+        An incomplete assessment is kept, since its cards were shown, but it supersedes nothing.
+        """
+        key = _key(scope, chart.stay)
+        fingerprint, complete = _fingerprint(chart, assessment), is_complete(assessment)
+        seen: dict[str, Any] = {"confirmed_at": self.now, "comfort_care": chart.comfort_care}
+        self.lock(chart.stay.patient)
+        last = same = self.db.execute(_LATEST_MARKS, key).first()
+        if last and complete and not last.complete:
+            same = self.db.execute(_LATEST_COMPLETE_MARKS, key).first()
+        if same and same.fingerprint == fingerprint:
+            self.db.execute(_CONFIRM, {"confirmed": same.id, **seen})
+            made = {"id": same.id, "revision": same.revision, "scored_at": same.scored_at}
+        else:
+            revision = last.revision + 1 if last else 1
+            made = {"id": str(uuid4()), "revision": revision, "scored_at": self.now}
+            content = {
+                "fingerprint": fingerprint,
+                "complete": complete,
+                "note_digest": chart.note and note_digest(chart.note),
+                "assessment": assessment,
+            }
+            self.db.execute(_ADD, key | made | seen | content)
+            self.db.execute(_ADD_CHART, {"assessment_id": made["id"], "chart": chart})
+        return Saved(scope=scope, assessment=assessment, **made, **seen)
+
+    def latest(self, scope: Scope, stay: Stay, models: Mapping[str, str]) -> Saved | None:
+        """The stay's last complete revision, if these models made it from the stay as it now is."""
+        row = self.db.execute(_LATEST_COMPLETE, _key(scope, stay)).first()
+        if row is None or row.assessment.models != models:
+            return None
+        unchanged = Chart(stay=row.assessment.stay).digest() == Chart(stay=stay).digest()
+        return as_saved(row) if unchanged else None
+
+    def get(self, assessment_id: str) -> Saved | None:
+        row = self.db.execute(select(assessments).where(_a.id == assessment_id)).first()
+        return as_saved(row) if row else None
+
+    def chart(self, assessment_id: str) -> Chart | None:
+        return self.db.scalar(select(charts.c.chart).where(charts.c.assessment_id == assessment_id))
+
+    def of_patient(self, patient: str) -> list[Saved]:
+        """Every revision, in every scope, oldest first."""
+        query = select(assessments).where(_a.patient == patient).order_by(_a.scored_at, _a.revision)
+        return [as_saved(row) for row in self.db.execute(query)]
+
+    def last_of_each_stay(self, since: datetime | None = None) -> Iterator[Saved]:
+        """One complete revision for each stay of each server: the last, whoever asked for it."""
+        later = assessments.alias()
+        superseded = exists().where(
+            *(later.c[name] == _a[name] for name in ("patient", "server", "encounter")),
+            later.c.complete,
+            (later.c.confirmed_at > _a.confirmed_at)
+            | ((later.c.confirmed_at == _a.confirmed_at) & (later.c.id > _a.id)),
+        )
+        query = select(assessments).where(_a.complete, ~superseded)
+        if since:
+            query = query.where(_a.confirmed_at >= since)
+        return map(as_saved, self.db.execute(query.execution_options(yield_per=500)))
+
+    def count(self) -> int:
+        return self.db.execute(select(func.count()).select_from(assessments)).scalar_one()
+
+
+def _key(scope: Scope, stay: Stay) -> dict[str, Any]:
+    values = (stay.patient, scope.server, stay.encounter, scope.tenant)
+    return dict(zip(_STAY_KEY, values, strict=True))
+
+
+def _fingerprint(chart: Chart, assessment: Assessment) -> str:
+    scores = [getattr(assessment, name) for name in SCORES]
+    whole = msgspec.json.encode([chart.digest(), assessment.models, scores], order="deterministic")
+    return hashlib.sha256(whole).hexdigest()

@@ -1,0 +1,65 @@
+"""Who saw what."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec import Struct
+from sqlalchemy import insert, select
+
+from cds_service.store.database import Part
+from cds_service.store.scope import SITE, Scope
+from cds_service.store.tables import audit
+from cds_service.store.ward import Bed
+
+
+class Entry(Struct, frozen=True):
+    at: datetime
+    tenant: str
+    server: str
+    viewer: str
+    action: str
+    patient: str | None
+    assessment_id: str | None
+
+
+_ADD = insert(audit)
+
+
+class Audit(Part):
+    def record(
+        self,
+        scope: Scope,
+        user: str,
+        action: str,
+        patient: str | None = None,
+        assessment_id: str | None = None,
+    ) -> None:
+        """`action` is a short word for what was opened, such as `cards` or `explanation`."""
+        self.db.execute(_ADD, self._row(scope, user, action, patient, assessment_id))
+
+    def record_ward(self, user: str, action: str, beds: Iterable[Bed]) -> None:
+        """An entry for each patient on the list, so that their own trail shows it."""
+        rows = [
+            self._row(Scope(SITE, bed.server), user, action, bed.stay.patient, bed.assessment_id)
+            for bed in beds
+        ]
+        if rows:
+            self.db.execute(_ADD, rows)
+
+    def trail(
+        self, patient: str | None = None, user: str | None = None, since: datetime | None = None
+    ) -> Iterator[Entry]:
+        query = select(*audit.c[Entry.__struct_fields__]).order_by(audit.c.id)
+        if patient:
+            query = query.where(audit.c.patient == patient)
+        if user:
+            query = query.where(audit.c.viewer == user)
+        if since:
+            query = query.where(audit.c.at >= since)
+        return (Entry(*row) for row in self.db.execute(query.execution_options(yield_per=1000)))
+
+    def _row(
+        self, scope: Scope, user: str, action: str, patient: str | None, assessment_id: str | None
+    ) -> dict[str, object]:
+        values = (self.now, scope.tenant, scope.server, user, action, patient, assessment_id)
+        return dict(zip(Entry.__struct_fields__, values, strict=True))

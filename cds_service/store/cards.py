@@ -1,0 +1,109 @@
+"""The cards that were shown, and what their readers made of them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Protocol
+
+import msgspec
+from msgspec import Raw, Struct
+from sqlalchemy import bindparam, func, insert, select
+
+from cds_service.store.assessments import Saved
+from cds_service.store.database import Part
+from cds_service.store.tables import assessments, cards, feedback
+
+OVERRIDDEN = "overridden"
+
+
+class Card(Protocol):
+    @property
+    def uuid(self) -> str | None: ...
+
+
+class Feedback(Struct, frozen=True, kw_only=True):
+    card: str
+    outcome: str
+    """`accepted` or `overridden`."""
+    at: datetime
+    reason: str | None = None
+    """The override reason's code."""
+    comment: str | None = None
+    suggestions: tuple[str, ...] = ()
+
+
+class Shown(Struct, frozen=True):
+    user: str
+    at: datetime
+    card: Raw
+    """The card's JSON, as sent."""
+
+
+class Response(Struct, frozen=True):
+    """What became of a card: `at` is its first showing, and `outcome` None if it was ignored."""
+
+    card: str
+    assessment_id: str
+    at: datetime
+    outcome: str | None
+    reason: str | None
+
+
+_ADD = insert(cards)
+_DISMISSED = select(feedback.c.card).where(
+    feedback.c.assessment_id == bindparam("assessment_id"),
+    feedback.c.viewer == bindparam("viewer"),
+    feedback.c.outcome == OVERRIDDEN,
+)
+
+
+class Cards(Part):
+    def show(self, saved: Saved, user: str, shown: Sequence[Card]) -> None:
+        about = {"assessment_id": saved.id, "viewer": user, "shown_at": self.now}
+        if rows := [{"uuid": card.uuid or "", "card": card, **about} for card in shown]:
+            self.db.execute(_ADD, rows)
+
+    def dismissed(self, assessment_id: str, user: str) -> set[str]:
+        """The uuids of this revision's cards that the user has overridden."""
+        return set(self.db.scalars(_DISMISSED, {"assessment_id": assessment_id, "viewer": user}))
+
+    def give_feedback(self, tenant: str, given: Feedback) -> bool:
+        """False, with nothing kept, unless that tenant was shown the card. A repeat counts once.
+
+        Feedback names no user, so it is put down to whoever last saw the card.
+        """
+        showing = self.db.execute(
+            select(cards.c.assessment_id, cards.c.viewer)
+            .join(assessments)
+            .where(cards.c.uuid == given.card, cards.c.uuid != "", assessments.c.tenant == tenant)
+            .order_by(cards.c.id.desc())
+            .limit(1)
+        ).first()
+        if showing:
+            self.insert_new(feedback, **msgspec.structs.asdict(given), **showing._asdict())
+        return showing is not None
+
+    def shown(self, assessment_id: str) -> list[Shown]:
+        query = select(cards.c.viewer, cards.c.shown_at, cards.c.card).order_by(cards.c.id)
+        rows = self.db.execute(query.where(cards.c.assessment_id == assessment_id))
+        return [Shown(*row) for row in rows]
+
+    def feedback(self, assessment_id: str) -> list[Feedback]:
+        query = select(*feedback.c[Feedback.__struct_fields__]).order_by(feedback.c.at)
+        rows = self.db.execute(query.where(feedback.c.assessment_id == assessment_id))
+        return [Feedback(**row._asdict()) for row in rows]
+
+    def responses(self, since: datetime | None = None) -> list[Response]:
+        """Each card that was shown, once, with the last feedback on it."""
+        first = func.min(cards.c.shown_at)
+        query = (
+            select(
+                cards.c.uuid, cards.c.assessment_id, first, feedback.c.outcome, feedback.c.reason
+            )
+            .outerjoin(feedback, feedback.c.card == cards.c.uuid)
+            .where(cards.c.uuid != "")
+            .group_by(cards.c.uuid, cards.c.assessment_id, *feedback.primary_key, feedback.c.reason)
+            .order_by(feedback.c.at)
+        )
+        if since:
+            query = query.having(first >= since)
+        return list({row.uuid: Response(*row) for row in self.db.execute(query)}.values())

@@ -1,0 +1,29 @@
+"""How stays ended, kept so that monitoring need not ask the EHR twice."""
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import select
+
+from cds_service.store.database import Part
+from cds_service.store.tables import outcomes
+
+
+class Outcome(Struct, frozen=True):
+    """None is not known yet."""
+
+    server: str
+    patient: str
+    encounter: str
+    died_in_hospital: bool | None
+    died_in_icu: bool | None
+    icu_days: float | None
+
+
+class Outcomes(Part):
+    def put(self, outcome: Outcome) -> None:
+        self.upsert(outcomes, **msgspec.structs.asdict(outcome))
+
+    def by_stay(self) -> dict[tuple[str, str, str], Outcome]:
+        """Keyed by server, patient and Encounter."""
+        rows = self.db.execute(select(*outcomes.c[Outcome.__struct_fields__]))
+        return {(row.server, row.patient, row.encounter): Outcome(*row) for row in rows}

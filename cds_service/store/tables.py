@@ -1,0 +1,154 @@
+"""The tables as they are now. A change here needs a migration."""
+
+from msgspec import Raw
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    UniqueConstraint,
+)
+
+from cds_service.store.columns import Document, Instant, Words
+from scoring.assessment import Assessment
+from scoring.chart import Chart, Stay
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+assessments = Table(
+    "assessments",
+    metadata,
+    Column("id", Words, primary_key=True),
+    Column("tenant", Words, nullable=False),
+    Column("server", Words, nullable=False),
+    Column("patient", Words, nullable=False),
+    Column("encounter", Words, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("fingerprint", Words, nullable=False),
+    Column("complete", Boolean, nullable=False),
+    Column("note_digest", Words, index=True),
+    Column("comfort_care", Boolean, nullable=False),
+    Column("scored_at", Instant, nullable=False),
+    Column("confirmed_at", Instant, nullable=False, index=True),
+    Column("assessment", Document(Assessment), nullable=False),
+    UniqueConstraint("patient", "server", "encounter", "tenant", "revision"),
+)
+
+charts = Table(
+    "charts",
+    metadata,
+    Column("assessment_id", ForeignKey(assessments.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("chart", Document(Chart), nullable=False),
+)
+
+cards = Table(
+    "cards",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("uuid", Words, nullable=False, index=True),
+    Column("assessment_id", ForeignKey(assessments.c.id, ondelete="CASCADE"), nullable=False),
+    Column("viewer", Words, nullable=False),
+    Column("shown_at", Instant, nullable=False),
+    Column("card", Document(Raw), nullable=False),
+    Index(None, "assessment_id"),
+)
+
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("card", Words, primary_key=True),
+    Column("outcome", Words, primary_key=True),
+    Column("at", Instant, primary_key=True),
+    Column("assessment_id", ForeignKey(assessments.c.id, ondelete="CASCADE"), nullable=False),
+    Column("viewer", Words, nullable=False),
+    Column("reason", Words),
+    Column("comment", Words),
+    Column("suggestions", Document(tuple[str, ...]), nullable=False),
+    Index(None, "assessment_id"),
+)
+
+# No foreign key: that someone looked stays on record after what they saw is erased.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Instant, nullable=False, index=True),
+    Column("tenant", Words, nullable=False),
+    Column("server", Words, nullable=False),
+    Column("viewer", Words, nullable=False),
+    Column("action", Words, nullable=False),
+    Column("patient", Words, index=True),
+    Column("assessment_id", Words),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("digest", Words, primary_key=True),
+    Column("model", Words, primary_key=True),
+    Column("kind", Words, primary_key=True),
+    Column("made_at", Instant, nullable=False),
+    Column("result", Document(Raw), nullable=False),
+)
+
+tickets = Table(
+    "tickets",
+    metadata,
+    Column("digest", Words, primary_key=True),
+    Column("expires_at", Instant, nullable=False, index=True),
+    Column("content", Document(Raw), nullable=False),
+)
+
+stays = Table(
+    "stays",
+    metadata,
+    Column("patient", Words, primary_key=True),
+    Column("server", Words, primary_key=True),
+    Column("encounter", Words, primary_key=True),
+    Column("on_ward", Boolean, nullable=False, index=True),
+    Column("comfort_care", Boolean, nullable=False),
+    Column("seen_at", Instant, nullable=False),
+    Column("assessment_id", ForeignKey(assessments.c.id, ondelete="SET NULL"), index=True),
+    Column("written", Words),
+    Column("stay", Document(Stay), nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("kind", Words, primary_key=True),
+    Column("server", Words, primary_key=True),
+    Column("patient", Words, primary_key=True),
+    Column("due_at", Instant, nullable=False, index=True),
+    Column("urgent", Boolean, nullable=False),
+    Column("since", Instant, nullable=False),
+    Column("listing", Words),
+    Column("failures", Integer, nullable=False),
+    Column("problem", Words),
+    Column("lease", Words),
+    Column("leased_until", Instant),
+)
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("patient", Words, primary_key=True),
+    Column("server", Words, primary_key=True),
+    Column("encounter", Words, primary_key=True),
+    Column("died_in_hospital", Boolean),
+    Column("died_in_icu", Boolean),
+    Column("icu_days", Float),
+)
