@@ -1,0 +1,18 @@
+"""What a site can set about its pages."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Origin = Annotated[str, Field(pattern=r"^https://[A-Za-z0-9.*-]+(:\d+)?$")]
+
+
+class PageSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    link_minutes: int = Field(default=15, ge=1, le=240)
+    """How long a card's signed link can be opened."""
+    session_minutes: int = Field(default=30, ge=1, le=720)
+    """How long a page stays available after a link is opened or a user signs in."""
+    frame_ancestors: list[Origin] = []
+    """EHRs that may show the pages in a frame."""
