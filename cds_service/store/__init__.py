@@ -10,9 +10,11 @@ them: SQLite has a single writer.
 """
 
 import threading
+import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -21,9 +23,11 @@ from cds_service.store.assessments import Assessments, Saved, is_complete
 from cds_service.store.audit import Audit
 from cds_service.store.cards import Cards, Feedback
 from cds_service.store.database import open_engine
+from cds_service.store.jobs import Jobs
 from cds_service.store.migrations import migrate
 from cds_service.store.notes import Notes
 from cds_service.store.outcomes import Outcome, Outcomes
+from cds_service.store.removal import ROWS_AT_A_TIME, Removal
 from cds_service.store.scope import SITE, Scope
 from cds_service.store.tickets import Sessions, Tokens
 from cds_service.store.ward import Bed, Ward
@@ -53,8 +57,10 @@ class Transaction:
         self.assessments = Assessments(db, now)
         self.audit = Audit(db, now)
         self.cards = Cards(db, now)
+        self.jobs = Jobs(db, now)
         self.notes = Notes(db, now)
         self.outcomes = Outcomes(db, now)
+        self.removal = Removal(db, now)
         self.sessions = Sessions(db, now)
         self.tokens = Tokens(db, now)
         self.ward = Ward(db, now)
@@ -86,6 +92,26 @@ class Store:
         """A random secret, made once and the same for every replica."""
         with self.write() as tx:
             return tx.tokens.secret()
+
+    def prune(self, retention_days: int | None, now: datetime | None = None) -> Counter[str]:
+        """Remove what has expired and, given a retention, what has not been used for so long."""
+        removed: Counter[str] = Counter()
+        while True:
+            with self.write(now) as tx:
+                some = tx.removal.prune_some(timedelta(retention_days) if retention_days else None)
+            removed.update(some)
+            if max(some.values()) < ROWS_AT_A_TIME:
+                return removed
+            time.sleep(0.1)  # as long as another process sleeps between tries for SQLite's lock
+
+    def erase(self, server: str, patient: str, user: str) -> int:
+        with self.write() as tx:
+            erased = tx.removal.erase(server, patient)
+            tx.audit.record(Scope(SITE, server), user, "erase")
+        if self._sqlite:
+            with self.engine.connect() as db:  # the log still holds the pages as they were
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        return erased
 
     def ping(self) -> bool:
         try:
