@@ -1,0 +1,66 @@
+"""The note term of GRACE-ICU. Importing this does not import torch; loading a model does."""
+
+import logging
+from pathlib import Path
+from threading import Lock
+
+from scoring.assessment import NoteModelKind, NoteScore
+from scoring.assessor import NoNoteModel, NoteScorer
+from scoring.chart import Note
+from scoring.errors import InputError
+from scoring.model_folder import BUNDLED
+from scoring.notes.folder import CLASSIFIER_FILES, model_folder, open_note_model
+from scoring.notes.model import NoteModel
+
+__all__ = ["NoteModel", "find_note_model", "load_note_model"]
+
+log = logging.getLogger(__name__)
+
+
+def load_note_model(name_or_folder: str | Path, *, lazy: bool = False) -> NoteScorer:
+    """Takes `starter`, `none`, a folder or a hub name. `lazy` leaves loading to the first note.
+
+    Only the default may be done without: a model that a site chose must load, or `InputError`.
+    """
+    if name_or_folder == NoteModelKind.NONE:
+        return NoNoteModel("the note model is turned off")
+    model = find_note_model(name_or_folder)
+    if name_or_folder == NoteModelKind.STARTER:
+        return _StarterOnFirstUse(model) if lazy else _starter_or_none(model)
+    if not lazy:
+        model.warm_up()
+    return model
+
+
+def find_note_model(name_or_folder: str | Path) -> NoteModel:
+    """The model with its version, and its weights not yet read."""
+    if name_or_folder == NoteModelKind.STARTER:
+        return open_note_model(BUNDLED)
+    return open_note_model(model_folder(name_or_folder, CLASSIFIER_FILES))
+
+
+def _starter_or_none(starter: NoteModel) -> NoteScorer:
+    try:
+        starter.warm_up()
+    except InputError as error:
+        log.warning("Scoring without a note model: %s", error)
+        return NoNoteModel(f"the starter note model could not be loaded: {error}")
+    return starter
+
+
+class _StarterOnFirstUse:
+    """So that records with no notes cost neither a download nor an import of torch."""
+
+    def __init__(self, starter: NoteModel) -> None:
+        self._starter = starter
+        self._loaded: NoteScorer | None = None
+        self._lock = Lock()
+
+    @property
+    def version(self) -> str:
+        return (self._loaded or self._starter).version
+
+    def score(self, note: Note) -> NoteScore:
+        with self._lock:
+            self._loaded = self._loaded or _starter_or_none(self._starter)
+        return self._loaded.score(note)

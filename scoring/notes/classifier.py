@@ -1,0 +1,93 @@
+"""Any Hugging Face sequence classifier with two labels, of which the second is death."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import logging
+
+from scoring.errors import InputError
+from scoring.notes.encoder import best_device
+from scoring.notes.longformer import longformer_network
+from scoring.notes.model import Network
+from scoring.notes.text import CHUNK_TOKENS
+from scoring.notes.tokens import Ids, Tokens
+
+logging.disable_progress_bar()
+
+
+def classifier_network(folder: Path, *, whole_steps: bool) -> Network:
+    """`whole_steps` says that the score is rounded, which leaves room for a quicker draft."""
+    model, tokenizer = load_classifier(folder)
+    model.to(best_device())
+    tokens = chunk_tokens(tokenizer, model.config)
+    if model.config.model_type == "longformer" and model.config.hidden_act == "gelu":
+        return longformer_network(model.state_dict(), model.config, tokens, draft=whole_steps)
+    return Network(partial(tokens.run, partial(_log_odds, model)))
+
+
+def load_classifier(folder: Path) -> tuple[Any, Any]:
+    """The model in 32-bit floats and its tokenizer, unless either would score by chance."""
+    try:
+        model, report = AutoModelForSequenceClassification.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except Exception as error:  # each file has its own reader, with errors of its own
+        raise InputError(f"{folder} is not a sequence classifier: {first_line(error)}") from error
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(
+            f"{folder} has no trained weights for {missing[0]}: "
+            "fine-tune it with `icu-risk train notes`"
+        )
+    if model.config.num_labels != 2:
+        raise InputError(
+            f"{folder} has {model.config.num_labels} labels; a note model has two: survival, death"
+        )
+    return model, load_tokenizer(folder, model.config.vocab_size)
+
+
+def load_tokenizer(name_or_folder: str | Path, vocabulary: int) -> Any:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name_or_folder, trust_remote_code=False)
+    except Exception as error:  # as for the model
+        raise InputError(f"{name_or_folder} gives no tokenizer: {first_line(error)}") from error
+    # Without its files, transformers makes a tokenizer that reads every word as unknown.
+    if not vocabulary / 2 < len(tokenizer) <= vocabulary:
+        raise InputError(
+            f"the tokenizer of {name_or_folder} is missing, or is another model's: "
+            f"it has {len(tokenizer):,} tokens, and the model {vocabulary:,}"
+        )
+    return tokenizer
+
+
+def chunk_tokens(tokenizer: Any, config: Any) -> Tokens:
+    positions = getattr(config, "max_position_embeddings", CHUNK_TOKENS)
+    limit = min(CHUNK_TOKENS, positions, tokenizer.model_max_length)
+    return Tokens(tokenizer.backend_tokenizer, limit)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+@torch.inference_mode()
+def _log_odds(model: Any, rows: list[Ids]) -> Sequence[float]:
+    padding = model.config.pad_token_id
+    if padding is None and len(rows) > 1:
+        return [_log_odds(model, [row])[0] for row in rows]
+    longest = max(map(len, rows))
+    ids = [[*row, *[padding] * (longest - len(row))] for row in rows]
+    mask = [[1] * len(row) + [0] * (longest - len(row)) for row in rows]
+    logits = model(
+        input_ids=torch.tensor(ids, device=model.device),
+        attention_mask=torch.tensor(mask, device=model.device),
+    ).logits
+    log_odds: list[float] = (logits[:, 1] - logits[:, 0]).tolist()
+    return log_odds

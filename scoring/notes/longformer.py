@@ -1,0 +1,100 @@
+"""A Longformer classifier, computed without its sliding windows.
+
+On a chunk of 512 tokens or fewer, its attention is ordinary attention under a band mask, and the
+first token attends to all through projections of its own. That needs no padding. Only the first
+token reaches the head, so the last layer is computed for it alone.
+"""
+
+from functools import partial
+from math import inf, sqrt
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scoring.notes.encoder import (
+    Embeddings,
+    Layer,
+    MakeLinear,
+    Shape,
+    Weights,
+    exact_linear,
+    weight_and_bias,
+)
+from scoring.notes.model import Network
+from scoring.notes.text import CHUNK_TOKENS
+from scoring.notes.tokens import Ids, Tokens
+
+
+def longformer_network(weights: Weights, config: Any, tokens: Tokens, *, draft: bool) -> Network:
+    return Network(partial(tokens.run, DenseLongformer(weights, config)))
+
+
+class DenseLongformer:
+    def __init__(self, weights: Weights, config: Any, linear: MakeLinear = exact_linear) -> None:
+        body = {name.removeprefix("longformer."): value for name, value in weights.items()}
+        shape = Shape(config.num_attention_heads, config.layer_norm_eps)
+        device = weights["classifier.dense.weight"].device
+        *inner, last = range(config.num_hidden_layers)
+        self._embeddings = Embeddings(body, shape, first_position=config.pad_token_id + 1)
+        self._inner = [
+            (
+                Layer(body, number, shape, linear),
+                _FirstTokenAttention(body, number, shape),
+                _band(config.attention_window[number]).to(device),
+            )
+            for number in inner
+        ]
+        self._last = Layer(body, last, shape), _FirstTokenAttention(body, last, shape)
+        self._dense = exact_linear(*weight_and_bias(weights, "classifier.dense"))
+        self._logits = exact_linear(*weight_and_bias(weights, "classifier.out_proj"))
+
+    @torch.inference_mode()
+    def __call__(self, rows: list[Ids]) -> list[float]:
+        return self.log_odds(rows).tolist()
+
+    def log_odds(self, rows: list[Ids]) -> Tensor:
+        states, lengths = self._embeddings(rows), list(map(len, rows))
+        firsts = torch.tensor([0, *lengths[:-1]], device=states.device).cumsum(0)
+        for layer, first_token, band in self._inner:
+            attended = layer.attend(states, lengths, band)
+            attended[firsts] = first_token(states, lengths)
+            states = layer.feed_forward(states, attended)
+        layer, first_token = self._last
+        summary = layer.feed_forward(states[firsts], first_token(states, lengths))
+        logits = self._logits(self._dense(summary).tanh())
+        return logits[:, 1] - logits[:, 0]
+
+
+def _band(window: int) -> Tensor:
+    """Each token sees the first, and those within half a window of itself."""
+    position = torch.arange(CHUNK_TOKENS)
+    seen = ((position[:, None] - position).abs() <= window // 2) | (position == 0)
+    return torch.where(seen, 0.0, -inf)
+
+
+class _FirstTokenAttention:
+    """With one query, its key and value projections need not be applied to every token.
+
+    The query is carried back through the key weights, and the value weights are applied to the
+    weighted mean. The key bias shifts all scores alike, so the softmax ignores it.
+    """
+
+    def __init__(self, weights: Weights, number: int, shape: Shape) -> None:
+        query, (key, _), (value, self._value_bias) = (
+            weight_and_bias(weights, f"encoder.layer.{number}.attention.self.{name}_global")
+            for name in ("query", "key", "value")
+        )
+        self._query = exact_linear(*query)
+        self._key, self._value = (
+            weight.unflatten(0, (shape.num_attention_heads, -1)) for weight in (key, value)
+        )
+
+    def __call__(self, states: Tensor, lengths: list[int]) -> Tensor:
+        chunks = states.split(lengths)
+        heads, size, _ = self._key.shape
+        queries = self._query(torch.stack([chunk[0] for chunk in chunks])) / sqrt(size)
+        probes = queries.view(-1, heads, size).transpose(0, 1) @ self._key
+        means = [(probes[:, n] @ chunk.T).softmax(1) @ chunk for n, chunk in enumerate(chunks)]
+        values = torch.stack(means, 1) @ self._value.mT
+        return values.transpose(0, 1).flatten(1) + self._value_bias

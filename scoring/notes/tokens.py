@@ -1,0 +1,42 @@
+"""Chunks as token ids, in batches that waste no work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from tokenizers import Tokenizer
+
+BATCH_TOKENS = 2048
+
+Ids = Sequence[int]
+_Result = TypeVar("_Result")
+
+
+class Tokens:
+    def __init__(self, tokenizer: Tokenizer, limit: int) -> None:
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(limit)
+        tokenizer.encode_special_tokens = True  # "<s>" in a note is text, not an instruction
+        self._tokenizer = tokenizer
+
+    def ids(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text).ids
+        return ids
+
+    def run(
+        self, network: Callable[[list[Ids]], Sequence[_Result]], texts: Sequence[str]
+    ) -> list[_Result]:
+        """One result for each text, from batches of similar length."""
+        rows = [self.ids(text) for text in texts]
+        results: dict[int, _Result] = {}
+        for batch in _batches(rows):
+            results.update(zip(batch, network([rows[n] for n in batch]), strict=True))
+        return [results[n] for n in range(len(rows))]
+
+
+def _batches(rows: Sequence[Ids]) -> Iterator[list[int]]:
+    waiting = sorted(range(len(rows)), key=lambda n: -len(rows[n]))
+    start = 0
+    while start < len(waiting):
+        size = max(BATCH_TOKENS // len(rows[waiting[start]]), 1)
+        yield waiting[start : start + size]
+        start += size
