@@ -1,0 +1,1 @@
+"""A synthetic ICU ward, with a FHIR endpoint and a stand-in EHR to show its cards."""

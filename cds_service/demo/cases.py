@@ -1,0 +1,62 @@
+"""The synthetic patients as they are written in `fixtures/`: a story and a course, with no dates."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+
+class Measure(Struct, frozen=True, forbid_unknown_fields=True):
+    loinc: str
+    text: str
+    unit: str
+    category: str
+    every_hours: int | None = None
+    noise: float = 0
+    decimals: int | None = None
+
+
+class Ventilation(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Literal["invasive", "non-invasive"]
+    from_hour: float
+    to_hour: float | None = None
+
+
+class Case(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    story: str
+    shows: str
+    """What this patient is on the ward to demonstrate."""
+    age: int
+    gender: str
+    unit: str
+    hours_in_icu: float
+    admission: Literal["emergency", "elective", "unknown"] = "emergency"
+    code_status: Literal["full", "limited", "comfort"] | None = None
+    activity: Literal["bed", "chair"] | None = None
+    ventilation: Ventilation | None = None
+    norepinephrine: float | None = None
+    """In µg/kg/min, from admission on."""
+    history: dict[str, str] = {}
+    diagnoses: dict[str, str] = {}
+    """Like `history`, by ICD-10-CM code."""
+    home_medications: tuple[str, ...] = ()
+    note: str | None = None
+    course: dict[str, tuple[int | float, ...]]
+
+
+@cache
+def cases() -> dict[str, Case]:
+    """By patient id, which ends in the bed's number."""
+    paths = sorted((files("icu_risk_fixtures") / "ward").iterdir(), key=lambda path: path.name)
+    return {
+        f"synthetic-{path.name[:2]}": msgspec.toml.decode(path.read_bytes(), type=Case)
+        for path in paths
+    }
+
+
+@cache
+def measures() -> dict[str, Measure]:
+    written = (files("icu_risk_fixtures") / "measures.toml").read_bytes()
+    return msgspec.toml.decode(written, type=dict[str, Measure])
