@@ -51,6 +51,7 @@ def build_cards(
     assessment: Assessment,
     *,
     assessment_id: str | None,
+    user: str,
     comfort_care: bool,
     link: Link | None,
     now: datetime,
@@ -61,7 +62,9 @@ def build_cards(
         return []
     cards = []
     for draft in _drafts(assessment, now, settings):
-        uuid = assessment_id and str(uuid5(UUID(assessment_id), draft.source.topic.code))
+        # Feedback names a card but no user, so each user's card has a uuid of its own.
+        name = f"{draft.source.topic.code}/{user}"
+        uuid = assessment_id and str(uuid5(UUID(assessment_id), name))
         consults = draft.consults if draft.warning else ()
         suggestions = suggest(consults, assessment.stay, uuid, settings)
         card = Card(

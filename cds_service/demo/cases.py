@@ -1,4 +1,4 @@
-"""The synthetic patients as they are written in `fixtures/`: a story and a course, with no dates."""
+"""The synthetic patients as `fixtures/` has them: a story and a course, with no dates."""
 
 from functools import cache
 from importlib.resources import files
