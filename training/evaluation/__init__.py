@@ -1,0 +1,1 @@
+"""Measuring risk models against outcomes, and reporting what was measured."""

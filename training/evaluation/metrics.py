@@ -1,0 +1,256 @@
+"""Every metric, as a function of how many times each stay counts.
+
+A point estimate counts each stay once; a bootstrap resample is just other counts. Risks are
+therefore sorted once, and a block of resamples is a few sums over one array.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+from scipy.stats import binomtest
+
+from scoring.errors import InputError
+from training.evaluation.calibration_curve import Calibration
+from training.evaluation.regression import Floats
+
+RESAMPLES = 500
+BLOCK = 1_000_000
+"""Counts held at once, whatever the number of stays."""
+LABELS = {
+    "auroc": "AUROC",
+    "auprc": "AUPRC",
+    "brier": "Brier score",
+    "eci": "ECI",
+    "slope": "Calibration slope",
+    "intercept": "Calibration intercept",
+    "observed": "Observed",
+    "expected": "Mean risk",
+    "oe_ratio": "Observed / expected",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "npv": "NPV",
+    "f1": "F1",
+    "accuracy": "Accuracy",
+    "auroc_gain": "AUROC gain",
+    "auprc_gain": "AUPRC gain",
+    "nri": "Continuous NRI",
+    "categorical_nri": "NRI at the cut-off",
+    "idi": "IDI",
+}
+
+# From weights (a row a stay, a column a resample) to each metric's value in each resample.
+_Statistics: TypeAlias = Callable[[Floats], Mapping[str, Floats]]
+
+
+class Estimate(Struct, frozen=True):
+    """A value with its 95 % interval. What the data cannot give is NaN (null in JSON)."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Difference(Estimate, frozen=True):
+    p: float
+    """Two-sided, against no difference, from the bootstrap's standard error."""
+
+
+def auroc(outcome: ArrayLike, risk: ArrayLike) -> float:
+    events, risks = _checked(outcome, risk)
+    return _once(_ranking(events, risks), len(events))["auroc"]
+
+
+def point(outcome: ArrayLike, risk: ArrayLike, threshold: float | None = None) -> dict[str, float]:
+    """The metrics of `bootstrap`, without their intervals."""
+    events, risks = _checked(outcome, risk)
+    return _once(_performance(events, risks, threshold), len(events))
+
+
+def bootstrap(
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    threshold: float | None = None,
+    *,
+    patients: ArrayLike | None = None,
+    resamples: int = RESAMPLES,
+) -> dict[str, Estimate]:
+    """One model's metrics, by the keys of `LABELS`, with percentile intervals.
+
+    A risk at or above `threshold` is a positive call. With none, the event rate is used: a search
+    for the best one would flatter the model. Stays of one patient are resampled together.
+    """
+    events, risks = _checked(outcome, risk)
+    statistics = _performance(events, risks, threshold)
+    values = _once(statistics, len(events))
+    draws = _resampled(statistics, len(events), patients, resamples)
+    return {name: Estimate(values[name], *_interval(draws[name])) for name in values}
+
+
+def compare(
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    other: ArrayLike,
+    threshold: float | None = None,
+    *,
+    patients: ArrayLike | None = None,
+    resamples: int = RESAMPLES,
+) -> dict[str, Difference]:
+    """What `risk` gains over `other` on the same stays, and in the same resamples."""
+    events, risks = _checked(outcome, risk)
+    statistics = _gains(events, risks, _checked(outcome, other)[1], threshold)
+    draws = _resampled(statistics, len(events), patients, resamples)
+    return {
+        name: Difference(value, *_interval(draws[name]), _p_value(value, draws[name]))
+        for name, value in _once(statistics, len(events)).items()
+    }
+
+
+def net_benefit(outcome: ArrayLike, risk: ArrayLike, thresholds: Floats) -> Floats:
+    """The decision curve of Vickers and Elkin, Med Decis Making 2006;26:565."""
+    events, risks = _checked(outcome, risk)
+    true, false = (
+        len(group) - np.searchsorted(np.sort(group), thresholds)
+        for group in (risks[events == 1], risks[events == 0])
+    )
+    return np.asarray((true - false * thresholds / (1 - thresholds)) / len(events))
+
+
+def proportion(events: float, total: float) -> Estimate:
+    """With Wilson's interval."""
+    bounds = binomtest(int(events), int(total)).proportion_ci(method="wilson")
+    return Estimate(float(events / total), float(bounds.low), float(bounds.high))
+
+
+def require_both_outcomes(outcome: ArrayLike, name: str = "the outcome") -> None:
+    events = np.asarray(outcome, dtype=float)
+    if not len(events):
+        raise InputError(f"{name} is known for no stay")
+    if events.min() == events.max():
+        raise InputError(f"{name} has a single class: it is {events[0]:g} for every stay")
+
+
+def _checked(outcome: ArrayLike, risk: ArrayLike) -> tuple[Floats, Floats]:
+    events, risks = np.asarray(outcome, dtype=float), np.asarray(risk, dtype=float)
+    if events.shape != risks.shape or not np.isin(events, (0, 1)).all() or np.isnan(risks).any():
+        raise ValueError("each stay needs an outcome of 0 or 1, and a risk")
+    return events, risks
+
+
+def _ranking(outcome: Floats, risk: Floats) -> _Statistics:
+    order = np.argsort(-risk, kind="stable")
+    events, others = order[outcome[order] == 1], order[outcome[order] == 0]
+    # For each event, how many stays have a higher risk, or one at least as high.
+    others_above = np.searchsorted(-risk[others], -risk[events], side="left")
+    others_level = np.searchsorted(-risk[others], -risk[events], side="right")
+    events_level = np.searchsorted(-risk[events], -risk[events], side="right")
+
+    def statistics(weights: Floats) -> dict[str, Floats]:
+        counted = weights[events]
+        true, false = _running_total(counted), _running_total(weights[others])
+        hits, false_alarms = true[events_level], false[others_level]
+        outranked = (counted * (false[others_above] + false_alarms)).sum(axis=0) / 2
+        precision = hits / np.maximum(hits + false_alarms, 1)
+        return {
+            "auroc": 1 - outranked / (true[-1] * false[-1]),
+            "auprc": (counted * precision).sum(axis=0) / true[-1],
+        }
+
+    return statistics
+
+
+def _running_total(weights: Floats) -> Floats:
+    total = np.zeros((len(weights) + 1, weights.shape[1]))
+    np.cumsum(weights, axis=0, out=total[1:])
+    return total
+
+
+def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> _Statistics:
+    ranking, calibration = _ranking(outcome, risk), Calibration(outcome, risk)
+    called = _called(outcome, risk, threshold)
+    summed = np.stack(
+        [np.ones_like(risk), outcome, risk, (risk - outcome) ** 2, called, called * outcome]
+    )
+
+    def statistics(weights: Floats) -> dict[str, Floats]:
+        stays, events, expected, squared_error, positives, hits = summed @ weights
+        cleared = stays - events - (positives - hits)
+        return {
+            **ranking(weights),
+            "brier": squared_error / stays,
+            **calibration.metrics(weights),
+            "observed": events / stays,
+            "expected": expected / stays,
+            "oe_ratio": events / expected,
+            "sensitivity": hits / events,
+            "specificity": cleared / (stays - events),
+            "precision": hits / positives,
+            "npv": cleared / (stays - positives),
+            "f1": 2 * hits / (events + positives),
+            "accuracy": (hits + cleared) / stays,
+        }
+
+    return statistics
+
+
+def _gains(outcome: Floats, risk: Floats, other: Floats, threshold: float | None) -> _Statistics:
+    """NRI and IDI (Pencina et al. 2008, 2011) are each a mean in events less a mean in the rest."""
+    new, old = _ranking(outcome, risk), _ranking(outcome, other)
+    moves = {
+        "nri": np.sign(risk - other),
+        "categorical_nri": _called(outcome, risk, threshold) - _called(outcome, other, threshold),
+        "idi": risk - other,
+    }
+    groups = np.stack([outcome, 1 - outcome])
+
+    def statistics(weights: Floats) -> dict[str, Floats]:
+        after, before, sizes = new(weights), old(weights), groups @ weights
+        return {f"{name}_gain": after[name] - before[name] for name in after} | {
+            name: np.subtract(*((groups * move) @ weights / sizes)) for name, move in moves.items()
+        }
+
+    return statistics
+
+
+def _called(outcome: Floats, risk: Floats, threshold: float | None) -> Floats:
+    return np.asarray(risk >= (outcome.mean() if threshold is None else threshold), dtype=float)
+
+
+def _once(statistics: _Statistics, stays: int) -> dict[str, float]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {name: float(value[0]) for name, value in statistics(np.ones((stays, 1))).items()}
+
+
+def _resampled(
+    statistics: _Statistics, stays: int, patients: ArrayLike | None, resamples: int
+) -> dict[str, Floats]:
+    """Each metric in the resamples that have it: one with no event has no AUROC."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        blocks = [statistics(weights) for weights in _weights(stays, patients, resamples)]
+    draws = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    return {name: values[np.isfinite(values)] for name, values in draws.items()}
+
+
+def _weights(stays: int, patients: ArrayLike | None, resamples: int) -> Iterator[Floats]:
+    owner = np.arange(stays) if patients is None else np.unique(patients, return_inverse=True)[1]
+    owners, random = owner.max() + 1, np.random.default_rng(0)
+    at_once = max(BLOCK // stays, 1)
+    for done in range(0, resamples, at_once):
+        counts = np.empty((min(at_once, resamples - done), owners))
+        for row in counts:
+            row[:] = np.bincount(random.integers(owners, size=owners), minlength=owners)
+        yield counts.T[owner]
+
+
+def _interval(draws: Floats) -> tuple[float, float]:
+    low, high = np.quantile(draws, (0.025, 0.975)) if len(draws) else (np.nan, np.nan)
+    return float(low), float(high)
+
+
+def _p_value(value: float, draws: Floats) -> float:
+    error = draws.std() if len(draws) else 0
+    return float(2 * ndtr(-abs(value) / error)) if error else np.nan

@@ -1,0 +1,195 @@
+"""The standard account of several models on one set of stays: tables, curves and subgroups."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from training.evaluation import figures, metrics
+from training.evaluation.metrics import LABELS, Difference, Estimate
+from training.evaluation.regression import Floats
+from training.evaluation.report import Block, Caution, Cell, Row, Table, Text
+from training.evaluation.subgroups import subgroups
+
+OVERALL = ("auroc", "auprc", "brier", "eci", "slope", "intercept", "expected", "oe_ratio")
+AT_CUT_OFF = ("sensitivity", "specificity", "precision", "npv", "f1", "accuracy")
+BRIEF = ("auroc", "auprc", "brier", "slope", "expected", "oe_ratio")
+IN_SUBGROUPS = ("auroc", "auprc", "f1", "brier", "oe_ratio")
+ENOUGH_EVENTS = 100
+"""For a validation to be more than a hint (Collins et al., Stat Med 2016;35:214)."""
+FEWEST_EVENTS = 5
+MOST_CURVES = 7
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Models' risks beside an outcome. The first model is the subject; the rest are comparators.
+
+    `table` has a row for each stay. Its `patient`, `age`, `female`, `ethnicity`, `charlson` and
+    `sofa` columns are used where it has them. A null risk means that the model has none.
+    """
+
+    table: pl.DataFrame
+    outcome: str
+    models: Mapping[str, str]
+    """Each model's column, and its name in the report."""
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    """By column. Other models are cut at the event rate."""
+    resamples: int = metrics.RESAMPLES
+
+    @property
+    def subject(self) -> str:
+        return next(iter(self.models))
+
+    @cached_property
+    def events(self) -> Floats:
+        return self.column(self.outcome)
+
+    @property
+    def measurable(self) -> bool:
+        return bool(min(self.events.sum(), (1 - self.events).sum()) >= FEWEST_EVENTS)
+
+    @cached_property
+    def estimates(self) -> dict[str, dict[str, Estimate]]:
+        """Every metric of each model that has a risk for all the stays, by column."""
+        return {
+            column: metrics.bootstrap(
+                self.events,
+                self.column(column),
+                self.threshold(column),
+                patients=self.table.get_column("patient", default=None),
+                resamples=self.resamples,
+            )
+            for column in self.models
+            if not self.table[column].has_nulls()
+        }
+
+    def column(self, name: str) -> Floats:
+        return self.table[name].cast(pl.Float64).to_numpy()
+
+    def threshold(self, column: str) -> float:
+        return self.thresholds.get(column, float(self.events.mean()))
+
+    def only(self, *columns: str) -> "Validation":
+        """These models, on the stays that they all have."""
+        models = {column: self.models[column] for column in columns}
+        return replace(self, table=self.table.drop_nulls(columns), models=models)
+
+    def where(self, condition: pl.Expr) -> "Validation":
+        return replace(self, table=self.table.filter(condition))
+
+    def gains(self, other: str) -> dict[str, Difference]:
+        """What the subject gains over another model, on the stays that both have."""
+        both = self.only(self.subject, other)
+        return metrics.compare(
+            both.events,
+            both.column(self.subject),
+            both.column(other),
+            self.threshold(self.subject),
+            patients=both.table.get_column("patient", default=None),
+            resamples=self.resamples,
+        )
+
+    def counts(self) -> dict[str, Cell]:
+        return {"Stays": len(self.table), "Events": int(self.events.sum())}
+
+    def cells(self, column: str, names: Sequence[str]) -> dict[str, Cell]:
+        """A model's metrics as part of a row; nothing, if there are too few events."""
+        return {LABELS[n]: self.estimates[column][n] for n in names} if self.measurable else {}
+
+    def rows(self, names: Sequence[str]) -> list[Row]:
+        return [{"Model": self.models[c], **self.cells(c, names)} for c in self.estimates]
+
+
+def account(validation: Validation) -> list[Block]:
+    """Everything about one set of stays, as the blocks of a section."""
+    size = _size(validation)
+    if not validation.measurable:
+        few = f"Nothing is measured with fewer than {FEWEST_EVENTS} stays of either outcome."
+        return [Caution(f"{size} {few}")]
+    drawn = list(validation.estimates)[:MOST_CURVES]
+    risks = {validation.models[column]: validation.column(column) for column in drawn}
+    return [
+        Text(size)
+        if validation.events.sum() >= ENOUGH_EVENTS
+        else Caution(f"{size} With under {ENOUGH_EVENTS} events, read the intervals first."),
+        overall_table(validation),
+        *_same_stays(validation),
+        *figures.curves(validation.events, risks),
+        cut_off_table(validation),
+        gains_table(validation),
+        subgroup_table(validation),
+    ]
+
+
+def overall_table(validation: Validation, title: str = "Discrimination and calibration") -> Table:
+    return Table(
+        title,
+        validation.rows(OVERALL),
+        f"Under each value is its 95 % interval, from {validation.resamples} resamples. A "
+        "calibrated model has slope 1, intercept 0, observed / expected 1 and ECI 0. ECI is a "
+        "squared distance, so noise only raises it and its interval leans high.",
+    )
+
+
+def cut_off_table(validation: Validation) -> Table:
+    rows = [
+        {"Model": validation.models[column], "Cut-off": validation.threshold(column)}
+        | validation.cells(column, AT_CUT_OFF)
+        for column in validation.estimates
+    ]
+    note = "No cut-off was searched for: each was fixed beforehand, or is the event rate."
+    return Table("At a cut-off", rows, note)
+
+
+def gains_table(validation: Validation) -> Table:
+    subject, *others = validation.models
+    rows = [
+        {"Compared with": validation.models[other], "Stays": len(both.table)}
+        | {LABELS[name]: gain for name, gain in validation.gains(other).items()}
+        for other in others
+        if (both := validation.only(subject, other)).measurable
+    ]
+    return Table(
+        "Gain over each comparator",
+        rows,
+        f"Above 0 favours {validation.models[subject]}. NRI and IDI also move with calibration, "
+        "so they mislead when either model is miscalibrated.",
+    )
+
+
+def subgroup_table(validation: Validation) -> Table:
+    subject = validation.subject
+    whole = replace(validation.only(subject), thresholds={subject: validation.threshold(subject)})
+    rows = [
+        {"Subgroup": name, **part.counts(), **part.cells(subject, IN_SUBGROUPS)}
+        for name, condition in subgroups(validation.table).items()
+        if len((part := whole.where(condition)).table)
+    ]
+    return Table(
+        "Subgroups",
+        rows,
+        f"For {validation.models[subject]}. A group with fewer than {FEWEST_EVENTS} stays of "
+        "either outcome is counted but not measured.",
+    )
+
+
+def _same_stays(validation: Validation) -> list[Block]:
+    """A comparator that lacks some stays is only comparable on those that it has."""
+    blocks: list[Block] = []
+    for column, name in validation.models.items():
+        if column not in validation.estimates and validation.table[column].is_not_null().any():
+            shared = validation.only(*validation.estimates, column)
+            title = f"On the stays that have {name}"
+            if shared.measurable:
+                blocks.append(Table(title, shared.rows(BRIEF), _size(shared)))
+            else:
+                blocks.append(Text(f"{title}, too few to measure: {_size(shared)}"))
+    return blocks
+
+
+def _size(validation: Validation) -> str:
+    stays, events = len(validation.table), int(np.sum(validation.events))
+    return f"{stays:,} stays, {events:,} with the outcome ({100 * events / max(stays, 1):.1f} %)."

@@ -1,0 +1,125 @@
+"""A report as data, written as one self-contained HTML page and as JSON with the same numbers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeAlias
+
+import jinja2
+import msgspec
+from msgspec import Struct
+
+from scoring.errors import InputError
+from training.evaluation.metrics import Difference, Estimate
+
+Cell: TypeAlias = str | int | float | Estimate | None
+Row: TypeAlias = Mapping[str, Cell]
+
+
+class Text(Struct, frozen=True, tag=True):
+    text: str
+
+
+class Caution(Struct, frozen=True, tag=True):
+    """What a reader must not miss, such as figures from the data that a model was fitted on."""
+
+    text: str
+
+
+class Table(Struct, frozen=True, tag=True):
+    """Each row maps column headings to cells. The first column names the row."""
+
+    title: str
+    rows: Sequence[Row]
+    note: str = ""
+    digits: int = 3
+    folded: bool = False
+    """A long table starts closed."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows for column in row))
+
+    def is_text(self, column: str) -> bool:
+        return all(isinstance(row.get(column), str | None) for row in self.rows)
+
+
+class Figure(Struct, frozen=True, tag=True):
+    """Made by `figures.draw`. Figures that follow one another sit side by side, unless `wide`."""
+
+    title: str
+    svg: str
+    note: str = ""
+    wide: bool = False
+
+
+Block: TypeAlias = Text | Caution | Table | Figure
+
+
+class Section(Struct, frozen=True):
+    title: str
+    blocks: Sequence[Block]
+
+
+class Report(Struct, frozen=True):
+    title: str
+    facts: Mapping[str, str]
+    """What the report was made from, shown under its title."""
+    sections: Sequence[Section]
+
+    def table(self, section: str, title: str) -> Table:
+        blocks = next(s.blocks for s in self.sections if s.title == section)
+        return next(b for b in blocks if isinstance(b, Table) and b.title == title)
+
+    def write(self, folder: Path) -> Path:
+        """Writes `report.html`, whose path is returned, and `report.json` beside it."""
+        page = folder / "report.html"
+        numbers = msgspec.to_builtins(self)
+        for section in numbers["sections"]:
+            section["blocks"] = [block for block in section["blocks"] if block["type"] != "Figure"]
+        html = _PAGES.get_template("report.html").render(report=self, release=version("icu-risk"))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            page.write_text(html, encoding="utf-8")
+            page.with_suffix(".json").write_bytes(msgspec.json.format(msgspec.json.encode(numbers)))
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from error
+        return page
+
+
+def shown(cell: Cell, digits: int = 3) -> str:
+    """A cell in words. An estimate gives its value alone."""
+    match cell:
+        case Estimate():
+            return shown(cell.value, digits)
+        case float() if math.isfinite(cell):
+            return f"{cell:z,.{digits}f}".replace("-", "−")
+        case int():
+            return f"{cell:,}"
+        case str():
+            return cell
+    return "–"
+
+
+def interval(cell: Cell, digits: int = 3) -> str:
+    if not isinstance(cell, Estimate) or not math.isfinite(cell.value + cell.low + cell.high):
+        return ""
+    return f"{shown(cell.low, digits)} to {shown(cell.high, digits)}"
+
+
+def _significance(cell: Cell) -> str:
+    if not isinstance(cell, Difference) or math.isnan(cell.p):
+        return ""
+    return "P < 0.001" if cell.p < 0.001 else f"P = {cell.p:.3f}"
+
+
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("training.evaluation", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.filters.update(shown=shown, interval=interval, significance=_significance)
+_PAGES.tests["kind"] = lambda block, name: type(block).__name__ == name
