@@ -1,0 +1,104 @@
+"""Who each study takes: its rules in order, and how many stays each of them excludes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from scoring.chart import Section
+from scoring.eligibility import ADULT, GRACE_ICU_AGE
+from scoring.plos import FEWEST_MEASURED
+from scoring.saps_ii import PHYSIOLOGY
+from training.splits import lot
+from training.table import with_features
+
+SAPS_II_VARIABLES = 17
+
+
+class Rule(NamedTuple):
+    """A stay for which `keep` is false or null is excluded, for the stated reason."""
+
+    reason: str
+    keep: pl.Expr
+
+
+class Step(NamedTuple):
+    reason: str
+    excluded: int
+    remaining: int
+
+
+class Cohort(NamedTuple):
+    table: pl.DataFrame
+    flow: list[Step]
+
+
+def select(table: pl.DataFrame, rules: Sequence[Rule]) -> Cohort:
+    """Apply the rules in turn. The flow's first step counts all stays."""
+    flow = [Step("ICU stays", 0, len(table))]
+    for reason, keep in rules:
+        table = with_features(table, keep.meta.root_names()).filter(keep)
+        flow.append(Step(reason, flow[-1].remaining - len(table), len(table)))
+    return Cohort(table, flow)
+
+
+_age, _days, _measured = pl.col("age"), pl.col("icu_days"), pl.col("saps_ii_measured")
+_history = pl.col("note").struct.field(Section.PAST_HISTORY.value).is_not_null()
+_has_notes = pl.col("note").is_not_null().any().over("dataset")
+_lot = pl.col("stay").map_elements(lot, pl.String)
+
+_READABLE = Rule("Record could not be read in full", pl.col("readable"))
+_REACHED_24H = Rule("Less than 24 h in ICU", pl.col("reached_24h"))
+_LENGTH_KNOWN = Rule("Length of ICU stay unknown", _days.is_not_null())
+_SURVIVED_ICU = Rule("Died in ICU, or not known to have left it alive", ~pl.col("died_in_icu"))
+
+GRACE_ICU = (
+    _READABLE,
+    Rule(f"Under {GRACE_ICU_AGE}, or age unknown", _age >= GRACE_ICU_AGE),
+    Rule("Not the admission's first ICU stay", pl.col("readmission") == 0),
+    _REACHED_24H,
+    Rule("Elective admission", pl.col("elective").ne_missing(1)),
+    Rule(
+        "A basic vital sign or GCS is missing",
+        pl.col("grace_scorable")
+        & pl.col("map_mean").is_between(20, 200)
+        & pl.col("spo2_min").is_not_null(),
+    ),
+    Rule("No past medical history, in data that has notes", _history | ~_has_notes),
+    Rule("Hospital outcome unknown", pl.col("died_in_hospital").is_not_null()),
+)
+"""Liu et al. 2025, Fig. 1b."""
+
+PLOS_PAPER_EXTERNAL = (
+    _READABLE,
+    Rule(f"Not aged {ADULT} to 90", _age.is_between(ADULT, 90)),
+    Rule(
+        "Over 30 % of the SAPS II variables missing",
+        (len(PHYSIOLOGY) - _measured) / SAPS_II_VARIABLES <= 0.3,
+    ),
+    _LENGTH_KNOWN,
+    Rule("Length of stay above the 99th percentile", _days <= _days.quantile(0.99).over("dataset")),
+    _SURVIVED_ICU,
+)
+"""The prolonged-stay paper's validation cohort, which keeps every stay of an admission."""
+
+PLOS_PAPER = (
+    *PLOS_PAPER_EXTERNAL,
+    Rule(
+        "Another stay of the admission was drawn", _lot == _lot.min().over("dataset", "admission")
+    ),
+)
+"""Its development cohort."""
+
+PLOS_SERVED = (
+    _READABLE,
+    Rule(f"Under {ADULT}, or age unknown", _age >= ADULT),
+    _REACHED_24H,
+    Rule(
+        f"Fewer than {FEWEST_MEASURED} of SAPS II's {len(PHYSIOLOGY)} measurements",
+        _measured >= FEWEST_MEASURED,
+    ),
+    _LENGTH_KNOWN,
+    _SURVIVED_ICU,
+)
+"""The patients whom the service scores, if they leave ICU alive."""
