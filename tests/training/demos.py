@@ -1,0 +1,17 @@
+"""The open demos, each read once for the whole test run."""
+
+from functools import cache
+
+from tests.parts import open_data
+from training.datasets import read_cases
+from training.table import feature_table
+
+
+@cache
+def demo_cases(name):
+    return tuple(read_cases(open_data(name)))
+
+
+@cache
+def demo_table(name):
+    return feature_table(demo_cases(name))
