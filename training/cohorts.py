@@ -52,22 +52,32 @@ _REACHED_24H = Rule("Less than 24 h in ICU", pl.col("reached_24h"))
 _LENGTH_KNOWN = Rule("Length of ICU stay unknown", _days.is_not_null())
 _SURVIVED_ICU = Rule("Died in ICU, or not known to have left it alive", ~pl.col("died_in_icu"))
 
-GRACE_ICU = (
+_OUTCOME_KNOWN = Rule("Hospital outcome unknown", pl.col("died_in_hospital").is_not_null())
+_GRACE_ICU_SCORED = (
     _READABLE,
     Rule(f"Under {GRACE_ICU_AGE}, or age unknown", _age >= GRACE_ICU_AGE),
     Rule("Not the admission's first ICU stay", pl.col("readmission") == 0),
     _REACHED_24H,
     Rule("Elective admission", pl.col("elective").ne_missing(1)),
     Rule(
-        "A basic vital sign or GCS is missing",
-        pl.col("grace_scorable")
-        & pl.col("map_mean").is_between(20, 200)
-        & pl.col("spo2_min").is_not_null(),
+        "No heart rate, systolic pressure, respiratory rate, temperature or GCS",
+        pl.col("grace_scorable"),
+    ),
+)
+
+GRACE_ICU = (
+    *_GRACE_ICU_SCORED,
+    Rule(
+        "No mean arterial pressure or SpO2",
+        pl.col("map_mean").is_between(20, 200) & pl.col("spo2_min").is_not_null(),
     ),
     Rule("No past medical history, in data that has notes", _history | ~_has_notes),
-    Rule("Hospital outcome unknown", pl.col("died_in_hospital").is_not_null()),
+    _OUTCOME_KNOWN,
 )
 """Liu et al. 2025, Fig. 1b."""
+
+GRACE_ICU_SERVED = (*_GRACE_ICU_SCORED, _OUTCOME_KNOWN)
+"""The patients to whom the service gives a GRACE-ICU risk."""
 
 PLOS_PAPER_EXTERNAL = (
     _READABLE,

@@ -48,12 +48,13 @@ def find_tables(folder: Path) -> dict[str, Path]:
 
 
 class Database:
-    """Readers `gather` each table's rows of day 1, and then take them a stay at a time."""
+    """Readers `gather` and `load` each table's rows of day 1, then take them a stay at a time."""
 
     def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection) -> None:
         self.folder = folder
         self.tables = find_tables(folder)
         self._connection = connection
+        self._asked: list[tuple[str, duckdb.DuckDBPyRelation, str]] = []
         connection.execute(
             "CREATE TABLE events (stay INTEGER, source VARCHAR, second BIGINT,"
             " label VARCHAR, value DOUBLE, text VARCHAR)"
@@ -61,12 +62,12 @@ class Database:
 
     def columns(self, table: str) -> set[str]:
         with self._reading(table):
-            return set(self._headings(table))
+            return {heading.strip().lower() for heading in self._file(table).columns}
 
     def read(self, table: str, columns: str, query: str) -> list[tuple[Any, ...]]:
         """Run a query on `source`: the table's `columns`, declared as in `CREATE TABLE`."""
         with self._reading(table):
-            self._declare(table, columns)
+            self._typed(table, columns).create_view("source")
             return self._connection.execute(query).fetchall()
 
     def records(self, table: str, columns: str, required: int) -> list[tuple[Any, ...]]:
@@ -79,15 +80,22 @@ class Database:
                 raise InputError(f"{self.tables[table]} has a row with no {column.split()[0]}")
         return rows
 
-    def gather(self, table: str, columns: str, query: str, name: str | None = None) -> None:
-        """Keep a query's rows of stay number, seconds since its start, label, value and text."""
-        self.read(
-            table,
-            columns,
-            f"""INSERT INTO events
-            SELECT stay, '{name or table}', second, coalesce(label, ''), value, coalesce(text, '')
-            FROM ({query}) AS found(stay, second, label, value, text)""",
-        )
+    def gather(self, table: str, columns: str, query: str) -> None:
+        """Ask for a query's rows of stay number, seconds since its start, label, value and text.
+
+        They are read by `load`, so that a missing table or column is named before the long wait.
+        """
+        insert = f"""INSERT INTO events
+            SELECT stay, '{table}', second, coalesce(label, ''), value, coalesce(text, '')
+            FROM ({query}) AS found(stay, second, label, value, text)"""
+        with self._reading(table):
+            self._asked.append((table, self._typed(table, columns), insert))
+
+    def load(self) -> None:
+        for table, source, insert in self._asked:
+            with self._reading(table):
+                source.create_view("source")
+                self._connection.execute(insert)
 
     def store(self, name: str, frame: pl.DataFrame) -> None:
         """Make a small table that queries can join."""
@@ -114,19 +122,15 @@ class Database:
         while rows := result.fetchmany(10_000):
             yield from rows
 
-    def _declare(self, table: str, columns: str) -> None:
+    def _typed(self, table: str, columns: str) -> duckdb.DuckDBPyRelation:
         types = dict(column.split() for column in columns.split(","))
-        headings = self._headings(table)
+        file = self._file(table)
+        headings = {heading.strip().lower(): heading for heading in file.columns}
         if missing := [name for name in types if name not in headings]:
             raise InputError(f"{self.tables[table]} has no column {', '.join(missing)}")
-        typed = ", ".join(
-            f'CAST(nullif(trim(CAST("{headings[name]}" AS VARCHAR)), \'\') AS {kind}) AS "{name}"'
-            for name, kind in types.items()
-        )
-        self._file(table).select(typed).create_view("source")
-
-    def _headings(self, table: str) -> dict[str, str]:
-        return {heading.strip().lower(): heading for heading in self._file(table).columns}
+        cells = {name: f"""nullif(trim("{headings[name]}"::TEXT), '')""" for name in types}
+        typed = (f'{cells[name]}::{kind} AS "{name}"' for name, kind in types.items())
+        return file.select(", ".join(typed))
 
     def _file(self, table: str) -> duckdb.DuckDBPyRelation:
         if table not in self.tables:
@@ -134,13 +138,23 @@ class Database:
         path = self.tables[table]
         if path.suffix.lower() == ".parquet":
             return self._connection.read_parquet(str(path))
+        compression = "gzip" if path.suffix.lower() == ".gz" else "none"
+        # Left to itself, read_csv would work out the layout anew at each step of a query.
+        [(separator, title_rows, columns)] = self._connection.execute(
+            """SELECT Delimiter, SkipRows, Columns FROM sniff_csv(?, compression = ?, header = true,
+            all_varchar = true, quote = '"', escape = '"', comment = '', sample_size = 2048)""",
+            [str(path), compression],
+        ).fetchall()
         return self._connection.read_csv(
             str(path),
+            auto_detect=False,
+            compression=compression,
+            sep=separator,
+            skiprows=title_rows,
             header=True,
-            all_varchar=True,
+            columns={column["name"]: "TEXT" for column in columns},
             quotechar='"',
             escapechar='"',
-            compression="gzip" if path.suffix.lower() == ".gz" else "none",
         )
 
     @contextmanager

@@ -33,6 +33,7 @@ def read_eicu(database: Database) -> Iterator[Case]:
     for gather in (gather_history, gather_care, gather_ventilation, gather_measurements):
         gather(database)
     apache = _apache_iva(database)
+    database.load()
     in_use = dict(
         database.query(
             """SELECT hospital, list(DISTINCT source)
