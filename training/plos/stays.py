@@ -1,0 +1,67 @@
+"""A cohort as the arrays that the candidates are fitted on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from scoring.assessment import Feature
+from scoring.plos_inputs import BLOCK_OF, INPUTS, Block, input_values, unknown_blocks
+from training.evaluation.regression import Floats
+from training.table import DESCRIPTION
+
+OUTCOME = "prolonged"
+COLUMN = {name: column for column, name in enumerate(INPUTS)}
+COLUMNS_OF = {block: [COLUMN[n] for n, b in BLOCK_OF.items() if b is block] for block in Block}
+
+
+@dataclass(frozen=True)
+class Stays:
+    """`values` has a row for each row of `table` and a column for each input; NaN is unknown."""
+
+    table: pl.DataFrame
+    values: Floats
+
+    @classmethod
+    def of(cls, table: pl.DataFrame) -> "Stays":
+        values = np.empty((len(table), len(INPUTS)))
+        for index, row in enumerate(table.drop(DESCRIPTION).iter_rows(named=True)):
+            features = {name: Feature(value) for name, value in row.items() if value is not None}
+            values[index] = list(input_values(features, unknown_blocks(features)).values())
+        return cls(table, values)
+
+    @property
+    def outcome(self) -> Floats:
+        return self.table[OUTCOME].cast(pl.Float64).to_numpy()
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> "Stays":
+        return Stays(self.table[rows], self.values[rows])
+
+    def shuffled(self) -> "Stays":
+        """With each outcome given to another stay, so that there is nothing to learn."""
+        return replace(self, table=self.table.with_columns(pl.col(OUTCOME).shuffle(seed=0)))
+
+    def blind_to_hour_24(self) -> "Stays":
+        """Among stays of any length, treatment at hour 24 gives away who was still in ICU."""
+        values = self.values.copy()
+        values[:, [COLUMN[name] for name in INPUTS if name.endswith("_at_24h")]] *= 0
+        return replace(self, values=values)
+
+
+def pool(cohorts: Iterable[Stays]) -> Stays:
+    tables, values = zip(*((stays.table, stays.values) for stays in cohorts), strict=True)
+    return Stays(pl.concat(tables, how="diagonal"), np.vstack(values))
+
+
+def lacks(values: Floats, block: Block) -> NDArray[np.bool_]:
+    return np.asarray(np.isnan(values[:, COLUMNS_OF[block][0]]))
+
+
+def by_unknown_blocks(values: Floats) -> Iterator[tuple[frozenset[Block], NDArray[np.bool_]]]:
+    """Each set of blocks that some stays lack, with those stays."""
+    lacking = np.column_stack([lacks(values, block) for block in Block])
+    for pattern in np.unique(lacking, axis=0):
+        blocks = frozenset(block for block, gone in zip(Block, pattern, strict=True) if gone)
+        yield blocks, (lacking == pattern).all(axis=1)
