@@ -18,7 +18,7 @@ from scoring.chart import (
 )
 from training.datasets.database import Database, Event, Events
 from training.datasets.eicu.lists import listed_periods
-from training.datasets.eicu.queries import gather, one_of
+from training.datasets.eicu.queries import DAY_MINUTES, gather, one_of
 
 RATE_HOLDS_FOR = timedelta(hours=4)
 """Rates are charted about hourly, and a stop is often not charted at all."""
@@ -61,8 +61,10 @@ def gather_care(database: Database) -> None:
         timed="cplitemoffset",
         columns="cplgroup TEXT, cplitemvalue TEXT",
         select="lower(cplgroup), NULL, lower(cplitemvalue)",
-        where=one_of("cplgroup", ["care limitation", "activity", "ventilation", "airway"])
-        + " AND cplitemvalue IS NOT NULL",
+        # Only a limit on care outlasts the unit in which it was entered.
+        where=f"""cplitemvalue IS NOT NULL AND (cplgroup ILIKE 'care limitation'
+            OR {one_of("cplgroup", ["activity", "ventilation", "airway"])}
+                AND cplitemoffset + shift >= -{DAY_MINUTES})""",
         standing=True,
     )
     gather(
