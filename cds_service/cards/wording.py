@@ -41,9 +41,12 @@ def percent(risk: float) -> str:
     return f"{_bound(risk, 'under ', '', 'over ')}{in_hundred(risk)}%"
 
 
+def count(risk: float) -> str:
+    return f"{_bound(risk, 'fewer than', 'about', 'more than')} {in_hundred(risk)}"
+
+
 def frequency(risk: float) -> str:
-    bound = _bound(risk, "fewer than", "about", "more than")
-    return f"{bound} {in_hundred(risk)} of 100 similar patients"
+    return f"{count(risk)} of 100 similar patients"
 
 
 def _bound(risk: float, below: str, within: str, above: str) -> str:
@@ -77,6 +80,10 @@ def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
 
 
+def number(amount: float) -> str:
+    return f"{round(amount, 0 if abs(amount) >= 50 else 1):g}"
+
+
 def value(name: str, amount: float) -> str:
     """An input's value with its unit."""
     if name not in _NO_AND_YES:
@@ -103,10 +110,10 @@ def _finding(name: str, score: GraceScore) -> str:
 def gaps(score: GraceScore) -> dict[str, str]:
     """What was looked for and not found, each with what stands in for it."""
     assumed = {name: used for name, used in score.inputs.items() if used.basis.assumed}
-    return {_SOUGHT[name]: _stand_in(name, used) for name, used in assumed.items()}
+    return {_SOUGHT[name]: stand_in(name, used) for name, used in assumed.items()}
 
 
-def _stand_in(name: str, used: Input) -> str:
+def stand_in(name: str, used: Input) -> str:
     if used.basis is Basis.EXPECTED or name == "note_score":
         return "average used"
     if name in _NO_AND_YES:
@@ -118,7 +125,7 @@ def assumptions(score: GraceScore) -> str:
     """The gaps and how far they could move the risk; empty if there are none."""
     if not (found := gaps(score)):
         return ""
-    listed = ", ".join(f"{sought} ({stand_in})" for sought, stand_in in found.items())
+    listed = ", ".join(f"{sought} ({instead})" for sought, instead in found.items())
     low, high = map(percent, score.risk_range)
     if low == high:
         return f"{listed}. Usual values would not move the risk."
