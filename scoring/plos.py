@@ -4,7 +4,6 @@ The log-odds are a sum of ramps, trees or both. Every share is measured from a r
 whose inputs are all normal, so a normal input has none and the shares add up exactly.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Set
 from typing import Self
 
@@ -17,7 +16,7 @@ from scoring.features import Features
 from scoring.logistic import expit
 from scoring.model_folder import fingerprint
 from scoring.plos_findings import NOT_FOUND, describe, drives
-from scoring.plos_inputs import INPUTS, QUANTITIES, Block, input_values, unknown_blocks
+from scoring.plos_inputs import INPUTS, MASKS, QUANTITIES, Block, Mask, input_values, unknown_blocks
 
 PROLONGED_DAYS = 3
 FEWEST_MEASURED = 8
@@ -40,7 +39,7 @@ class Ramp(Struct, frozen=True, array_like=True):
 class Fit(Struct, frozen=True):
     """A weight for each ramp, fitted with the blocks in `without` masked."""
 
-    without: tuple[Block, ...]
+    without: Mask
     intercept: float
     weights: tuple[float, ...]
 
@@ -63,6 +62,10 @@ class Node(Struct, frozen=True, array_like=True):
     log_odds: float
     split: Split | None = None
 
+    def inputs(self) -> set[str]:
+        split = self.split
+        return {split.input, *split.below.inputs(), *split.above.inputs()} if split else set()
+
 
 class PlosModel(Struct, frozen=True, kw_only=True):
     """logit(risk) = intercept + slope x (the fit for the blocks that are known + the trees)."""
@@ -76,38 +79,40 @@ class PlosModel(Struct, frozen=True, kw_only=True):
     fits: tuple[Fit, ...]
     trees: tuple[Node, ...] = ()
 
+    def __post_init__(self) -> None:
+        used = {ramp.input for ramp in self.ramps}.union(*(tree.inputs() for tree in self.trees))
+        if unknown := sorted(used - known_inputs()):
+            raise ValueError(
+                f"it needs inputs that this release does not make: {', '.join(unknown)}"
+            )
+        if sorted(fit.without for fit in self.fits) != sorted(MASKS):
+            raise ValueError("it needs one fit for each set of masked blocks")
+        if any(len(fit.weights) != len(self.ramps) for fit in self.fits):
+            raise ValueError("each fit needs one weight for each ramp")
+
     def score(self, features: Features) -> PlosScore | Unscored:
-        if bar := too_little_measured(features):
-            return bar
         unknown = unknown_blocks(features)
-        fit = next((fit for fit in self.fits if set(fit.without) == unknown), None)
-        if fit is None:
-            lacking = ", ".join(sorted(unknown))
-            return Unscored(Status.INSUFFICIENT_DATA, f"the model does not hold without {lacking}")
-        values = input_values(features, unknown)
+        if gap := _gap(features, unknown):
+            return Unscored(Status.INSUFFICIENT_DATA, gap)
+        fit = next(fit for fit in self.fits if fit.without == unknown)
+        values = input_values(features)
         shares = self._shares(fit, values)
         reference = fit.intercept + sum(tree.log_odds for tree in self.trees)
         baseline = self.intercept + self.slope * reference
-        explained = {
-            quantity: describe(
-                quantity, features, unknown, sum(shares[each.name] for each in quantity.inputs)
-            )
-            for quantity in QUANTITIES
-        }
-        ranked = sorted(explained.items(), key=lambda pair: -pair[1].log_odds)
-        contributions: tuple[Contribution, ...] = tuple(share for _, share in ranked)
+        ranked = sorted(
+            ((quantity, describe(quantity, features, unknown, shares)) for quantity in QUANTITIES),
+            key=lambda pair: -pair[1].log_odds,
+        )
         return PlosScore(
             risk=expit(baseline + sum(shares.values())),
             baseline_log_odds=baseline,
-            contributions=contributions,
+            contributions=tuple(share for _, share in ranked),
             drivers=tuple(
                 share
                 for quantity, share in ranked
                 if share.log_odds >= SMALLEST_DRIVER and drives(quantity, values, shares)
             ),
-            missing=tuple(
-                q.label for q, c in explained.items() if q.main and c.finding == NOT_FOUND
-            ),
+            missing=tuple(q.label for q, share in ranked if q.main and share.finding == NOT_FOUND),
             calibrated=self.calibrated,
         )
 
@@ -122,7 +127,7 @@ class PlosModel(Struct, frozen=True, kw_only=True):
         )
 
     def _shares(self, fit: Fit, values: Mapping[str, float | None]) -> dict[str, float]:
-        shares: dict[str, float] = defaultdict(float)
+        shares = dict.fromkeys(INPUTS, 0.0)
         for ramp, weight in zip(self.ramps, fit.weights, strict=True):
             if (value := values[ramp.input]) is not None:
                 shares[ramp.input] += self.slope * weight * ramp.height(value)
@@ -134,16 +139,18 @@ class PlosModel(Struct, frozen=True, kw_only=True):
         return shares
 
 
-def too_little_measured(features: Features) -> Unscored | None:
+def _gap(features: Features, unknown: Mask) -> str | None:
+    """Why the chart says too little to be scored."""
     points = saps_ii.physiology(features)
-    measured = sum(each is not None for each in points.values())
-    if measured >= FEWEST_MEASURED:
-        return None
-    return Unscored(
-        Status.INSUFFICIENT_DATA,
-        f"day 1 has {measured} of SAPS II's {len(points)} measurements, "
-        f"and {FEWEST_MEASURED} are needed",
-    )
+    if (measured := sum(each is not None for each in points.values())) < FEWEST_MEASURED:
+        return (
+            f"day 1 has {measured} of SAPS II's {len(points)} measurements, "
+            f"and {FEWEST_MEASURED} are needed"
+        )
+    # With neither, ventilated patients' mean risk fell more than 10 points short of the truth.
+    if Block.VENTILATION in unknown and "fio2_last" not in features:
+        return "this site does not supply ventilation, and day 1 has no FiO2 to stand in for it"
+    return None
 
 
 def known_inputs() -> Set[str]:

@@ -1,24 +1,25 @@
 """A pLOS quantity in a clinician's words."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 
 from scoring.assessment import Basis, Contribution
 from scoring.features import Features
-from scoring.plos_inputs import Block, Effect, Input, Quantity
+from scoring.plos_inputs import Block, Effect, Input, Mask, Quantity
 
 NOT_FOUND = "not found"
 
 
 def describe(
-    quantity: Quantity, features: Features, unknown: Set[Block], log_odds: float
+    quantity: Quantity, features: Features, unknown: Mask, shares: Mapping[str, float]
 ) -> Contribution:
     """Names the abnormal values or, with none, the first that was measured."""
+    log_odds = sum(shares[each.name] for each in quantity.inputs)
     found = [(each, v) for each in quantity.inputs if (v := each.read(features)) is not None]
     if quantity.block in unknown or not (found or quantity.otherwise):
         return Contribution(quantity.label, NOT_FOUND, log_odds, measured=False)
     abnormal = [(each, value) for each, value in found if each.abnormal(value)]
     if quantity.otherwise and not abnormal:
-        charted = quantity.block is Block.CONDITIONS or not _assumed(quantity, features)
+        charted = not _assumed(quantity, features)
         return Contribution(quantity.label, quantity.otherwise, log_odds, charted)
     shown = abnormal or found[:1]
     # A treatment's inputs imply one another, and the most telling is listed first.

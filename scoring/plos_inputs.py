@@ -4,10 +4,12 @@ Vital signs enter as means and last values, because a day's extremes grow with h
 charts. A test that was not done counts as normal, as in SAPS II; no input says that it is absent.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
+from itertools import combinations
 from operator import sub, truediv
+from typing import TypeAlias
 
 from scoring.features import Features
 
@@ -20,6 +22,11 @@ class Block(StrEnum):
     URINE = "urine"
     CONDITIONS = "conditions"
     GCS = "gcs"
+
+
+Mask: TypeAlias = tuple[Block, ...]
+"""Some of the blocks, in the order above."""
+MASKS = tuple(mask for size in range(len(Block) + 1) for mask in combinations(Block, size))
 
 
 class Effect(IntEnum):
@@ -50,6 +57,10 @@ class Input:
 
     def abnormal(self, value: float) -> bool:
         return (value - self.normal) * self.direction > 0
+
+    def taken(self, value: float | None) -> float:
+        """All normal values are alike to the model, and so is one that was not measured."""
+        return value if value is not None and self.abnormal(value) else self.normal
 
     def read(self, features: Features) -> float | None:
         if self.derived is None:
@@ -189,30 +200,24 @@ QUANTITIES = (
 INPUTS = {each.name: each for quantity in QUANTITIES for each in quantity.inputs}
 BLOCK_OF = {each.name: q.block for q in QUANTITIES for each in q.inputs if q.block}
 
-_SHOWS_BLOCK = {
-    Block.VENTILATION: "ventilation",
-    Block.VASOPRESSORS: "vasopressor",
-    Block.URINE: "urine_ml",
-    Block.GCS: "gcs_min",
-}
 
-
-def unknown_blocks(features: Features) -> frozenset[Block]:
-    unknown = {block for block, name in _SHOWS_BLOCK.items() if name not in features}
+def unknown_blocks(features: Features) -> Mask:
     # Every ICU patient has a diagnosis, so a chart with none by hour 24 has not told us it.
-    if not ((known := features.get("acute_diagnoses_known")) and known.value):
-        unknown.add(Block.CONDITIONS)
-    return frozenset(unknown)
+    diagnosed = features.get("acute_diagnoses_known")
+    known = {
+        Block.VENTILATION: "ventilation" in features,
+        Block.VASOPRESSORS: "vasopressor" in features,
+        Block.URINE: "urine_ml" in features,
+        Block.CONDITIONS: diagnosed and diagnosed.value,
+        Block.GCS: "gcs_min" in features,
+    }
+    return tuple(block for block in Block if not known[block])
 
 
-def input_values(features: Features, unknown: Iterable[Block]) -> dict[str, float | None]:
-    """Each input as training and serving take it: None in an unknown block, else never None."""
-    masked = set(unknown)
-    values: dict[str, float | None] = {}
-    for name, each in INPUTS.items():
-        value = each.read(features)
-        if BLOCK_OF.get(name) in masked:
-            values[name] = None
-        else:
-            values[name] = value if value is not None and each.abnormal(value) else each.normal
-    return values
+def input_values(features: Features) -> dict[str, float | None]:
+    """Each input as training and serving take it: None in an unknown block, and nowhere else."""
+    unknown = unknown_blocks(features)
+    return {
+        name: None if BLOCK_OF.get(name) in unknown else each.taken(each.read(features))
+        for name, each in INPUTS.items()
+    }
