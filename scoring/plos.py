@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scoring import saps_ii
-from scoring.assessment import Contribution, PlosScore, Status, Unscored
+from scoring.assessment import PlosScore, Status, Unscored
 from scoring.features import Features
 from scoring.logistic import expit
 from scoring.model_folder import fingerprint
@@ -92,7 +92,7 @@ class PlosModel(Struct, frozen=True, kw_only=True):
 
     def score(self, features: Features) -> PlosScore | Unscored:
         unknown = unknown_blocks(features)
-        if gap := _gap(features, unknown):
+        if gap := too_little_measured(features) or _blind_to_ventilation(features, unknown):
             return Unscored(Status.INSUFFICIENT_DATA, gap)
         fit = next(fit for fit in self.fits if fit.without == unknown)
         values = input_values(features)
@@ -139,15 +139,18 @@ class PlosModel(Struct, frozen=True, kw_only=True):
         return shares
 
 
-def _gap(features: Features, unknown: Mask) -> str | None:
-    """Why the chart says too little to be scored."""
+def too_little_measured(features: Features) -> str | None:
     points = saps_ii.physiology(features)
-    if (measured := sum(each is not None for each in points.values())) < FEWEST_MEASURED:
-        return (
-            f"day 1 has {measured} of SAPS II's {len(points)} measurements, "
-            f"and {FEWEST_MEASURED} are needed"
-        )
-    # With neither, ventilated patients' mean risk fell more than 10 points short of the truth.
+    if (measured := sum(each is not None for each in points.values())) >= FEWEST_MEASURED:
+        return None
+    return (
+        f"day 1 has {measured} of SAPS II's {len(points)} measurements, "
+        f"and {FEWEST_MEASURED} are needed"
+    )
+
+
+def _blind_to_ventilation(features: Features, unknown: Mask) -> str | None:
+    """With no FiO2 either, ventilated patients' mean risk is over 10 points short of the truth."""
     if Block.VENTILATION in unknown and "fio2_last" not in features:
         return "this site does not supply ventilation, and day 1 has no FiO2 to stand in for it"
     return None
