@@ -9,10 +9,10 @@ from scoring.assessor import NoNoteModel, NoteScorer
 from scoring.chart import Note
 from scoring.errors import InputError
 from scoring.model_folder import BUNDLED
-from scoring.notes.folder import CLASSIFIER_FILES, model_folder, open_note_model
+from scoring.notes.folder import CLASSIFIER_FILES, model_folder, note_model, read_manifest
 from scoring.notes.model import NoteModel
 
-__all__ = ["NoteModel", "find_note_model", "load_note_model"]
+__all__ = ["NoteModel", "find_note_model", "load_note_model", "note_folder"]
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +34,14 @@ def load_note_model(name_or_folder: str | Path, *, lazy: bool = False) -> NoteSc
 
 def find_note_model(name_or_folder: str | Path) -> NoteModel:
     """The model with its version, and its weights not yet read."""
+    folder = note_folder(name_or_folder)
+    return note_model(folder, read_manifest(folder))
+
+
+def note_folder(name_or_folder: str | Path) -> Path:
     if name_or_folder == NoteModelKind.STARTER:
-        return open_note_model(BUNDLED)
-    return open_note_model(model_folder(name_or_folder, CLASSIFIER_FILES))
+        return BUNDLED
+    return model_folder(name_or_folder, CLASSIFIER_FILES)
 
 
 def _starter_or_none(starter: NoteModel) -> NoteScorer:

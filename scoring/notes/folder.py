@@ -51,8 +51,7 @@ def write_manifest(folder: Path, manifest: Manifest, provenance: dict[str, Any])
     write_model(folder / NOTE_MODEL_FILE, file)
 
 
-def open_note_model(folder: Path) -> NoteModel:
-    manifest = read_manifest(folder)
+def note_model(folder: Path, manifest: Manifest) -> NoteModel:
     if manifest.head:
         weights, load = manifest.head.encoder_digest, partial(_starter, folder, manifest.head)
     elif any(folder.glob("model*.safetensors")):
@@ -68,10 +67,17 @@ def open_note_model(folder: Path) -> NoteModel:
 def digest(folder: Path, patterns: Sequence[str]) -> str:
     """Names the content of the files that match, wherever they lie."""
     whole = hashlib.sha256()
-    for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):
+    for path in _matching(folder, patterns):
         with path.open("rb") as file:
             whole.update(hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Every file that the model needs. The starter's encoder may lie elsewhere."""
+    if head := read_manifest(folder).head:
+        return [folder / NOTE_MODEL_FILE, *_matching(_encoder_folder(folder, head), ENCODER_FILES)]
+    return _matching(folder, CLASSIFIER_FILES)
 
 
 def model_folder(name_or_folder: str | Path, files: Sequence[str]) -> Path:
@@ -95,7 +101,11 @@ def model_folder(name_or_folder: str | Path, files: Sequence[str]) -> Path:
         ) from error
 
 
-def encoder_folder(folder: Path, head: Head) -> Path:
+def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
+
+
+def _encoder_folder(folder: Path, head: Head) -> Path:
     """The encoder beside the head, as `models fetch` leaves it, or else the hub's."""
     beside = all((folder / name).is_file() for name in ENCODER_FILES)
     found = folder if beside else model_folder(head.encoder, ENCODER_FILES)
@@ -105,7 +115,7 @@ def encoder_folder(folder: Path, head: Head) -> Path:
 
 
 def _starter(folder: Path, head: Head) -> Network:
-    encoder = encoder_folder(folder, head)
+    encoder = _encoder_folder(folder, head)
 
     from scoring.notes.starter import starter_network
 

@@ -1,8 +1,8 @@
 """SHAP values for a note's words, toward death or survival.
 
-They are Owen values over a hierarchy of phrases, as in the Partition explainer that the shap library
-uses for text. That library is not imported: it needs pandas, and compiles code on its first call
-while holding the interpreter, which would stall hooks.
+They are Owen values over a hierarchy of phrases, as from the Partition explainer that the shap
+library uses for text. That library is not imported: it needs pandas, and compiles code on its first
+call while holding the interpreter, which would stall hooks.
 """
 
 import heapq

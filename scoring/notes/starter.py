@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from scoring.notes.encoder import Embeddings, Layer, Shape, best_device
 from scoring.notes.model import Network
+from scoring.notes.negation import affirmed
 from scoring.notes.text import CHUNK_TOKENS
 from scoring.notes.tokens import Ids, Tokens
 
@@ -27,7 +28,8 @@ class SentenceEncoder:
         self._layers = [Layer(weights, number, shape) for number in range(layers)]
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        return functional.normalize(torch.stack(self._tokens.run(self._means, texts))).cpu()
+        means = self._tokens.run(self._means, [affirmed(text) for text in texts])
+        return functional.normalize(torch.stack(means)).cpu()
 
     @torch.inference_mode()
     def _means(self, rows: list[Ids]) -> list[Tensor]:

@@ -1,0 +1,93 @@
+"""`icu-risk models`: see the models in use, take one offline, or import the authors'."""
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cds_service.cli.options import with_settings
+from scoring.errors import InputError
+from training.notes.recipe import PAPER_BASE
+
+if TYPE_CHECKING:
+    from cds_service.settings import Settings
+
+out_option = click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the model, which the `note_model` setting can then name.",
+)
+
+
+@click.group()
+def models() -> None:
+    """List, fetch or import models."""
+
+
+@models.command("list")
+@with_settings
+def list_models(settings: "Settings") -> None:
+    """Show the models that the settings choose."""
+    from scoring.models import GRACE_ICU_FILE, PLOS_FILE, load_assessor
+    from scoring.notes import load_note_model
+
+    assessor = load_assessor(settings.models, load_note_model(settings.note_model, lazy=True))
+    sources = {
+        "grace_icu": _source(settings.models, GRACE_ICU_FILE),
+        "note": settings.note_model,
+        "plos": _source(settings.models, PLOS_FILE),
+    }
+    click.echo(f"{'MODEL':11}{'VERSION':28}FROM")
+    for name, version in assessor.versions.items():
+        click.echo(f"{name:11}{version:28}{sources[name]}")
+
+
+@models.command()
+@click.argument("name", default="starter")
+@out_option
+def fetch(name: str, out: Path) -> None:
+    """Download a note model into a folder that works with no network.
+
+    NAME is `starter`, the default, or a classifier's name on huggingface.co.
+    """
+    from scoring.notes import note_folder
+    from scoring.notes.folder import model_files
+
+    refuse_model_in(out)
+    files = model_files(note_folder(name))
+    out.mkdir(parents=True, exist_ok=True)
+    for path in files:
+        shutil.copyfile(path, out / path.name)
+    _prove(out)
+
+
+@models.command("import")
+@click.argument("checkpoint", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@out_option
+@click.option("--tokenizer", default=PAPER_BASE, show_default=True, help="A hub name or a folder.")
+def import_model(checkpoint: Path, out: Path, tokenizer: str) -> None:
+    """Convert the checkpoint of GRACE-ICU's authors, without running any code in it."""
+    refuse_model_in(out)
+
+    from training.notes.checkpoint import import_checkpoint
+
+    import_checkpoint(checkpoint, tokenizer, out)
+    _prove(out)
+
+
+def refuse_model_in(out: Path) -> None:
+    """A note model may have taken days to train, so none is ever written over."""
+    if any(out.glob("model*.safetensors")):
+        raise InputError(f"{out} already holds a model: choose another folder")
+
+
+def _source(folder: Path | None, file: str) -> str:
+    return str(folder / file) if folder and (folder / file).is_file() else "bundled"
+
+
+def _prove(out: Path) -> None:
+    from scoring.notes import load_note_model
+
+    click.echo(f'{load_note_model(out).version} is ready: set note_model = "{out.resolve()}"')

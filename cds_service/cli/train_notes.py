@@ -1,0 +1,66 @@
+"""`icu-risk train notes` and `icu-risk train starter`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cds_service.cli.models import out_option, refuse_model_in
+from training.notes.recipe import PAPER_SEARCH, Recipe
+
+data_argument = click.argument("data", type=click.Path(exists=True, path_type=Path))
+
+
+@click.command(context_settings={"show_default": True})
+@data_argument
+@out_option
+@click.option("--base", default=Recipe.base, help="The model to start from: a hub name or folder.")
+@click.option(
+    "--learning-rate",
+    "learning_rates",
+    type=click.FloatRange(0, 1, min_open=True),
+    multiple=True,
+    default=Recipe.learning_rates,
+    help="Repeat it to try several and keep the best.",
+)
+@click.option("--search", is_flag=True, help="Try the paper's five learning rates, 1e-5 to 5e-5.")
+@click.option("--epochs", type=click.IntRange(1), default=Recipe.epochs)
+@click.option("--batch-size", type=click.IntRange(1), default=Recipe.batch_size)
+@click.option("--all-stays", is_flag=True, help="Learn from stays outside the paper's cohort too.")
+def notes(data: Path, out: Path, search: bool, **recipe: Any) -> None:
+    """Fine-tune a note classifier on DATA. Run it again to resume."""
+    refuse_model_in(out)
+
+    from training.datasets import read_cases
+    from training.notes.finetune import fine_tune
+    from training.table import feature_table
+
+    if search:
+        recipe["learning_rates"] = PAPER_SEARCH
+    _show(fine_tune(feature_table(read_cases(data)), Recipe(**recipe), out), out)
+
+
+@click.command()
+@data_argument
+@out_option
+def starter(data: Path, out: Path) -> None:
+    """Train the starter note model's head on DATA."""
+    refuse_model_in(out)
+
+    from training.datasets import read_cases
+    from training.notes.starter import train_starter
+    from training.table import feature_table
+
+    _show(train_starter(feature_table(read_cases(data)), out), out)
+
+
+def _show(provenance: dict[str, Any], out: Path) -> None:
+    from scoring.notes.folder import NOTE_MODEL_FILE, read_manifest
+
+    click.echo("Held out: {stays} stays, {deaths} deaths".format(**provenance["measured_on"]))
+    for model, figures in provenance["figures"].items():
+        cells = (
+            f"{name} {e.value:.3f} ({e.low:.3f} to {e.high:.3f})" for name, e in figures.items()
+        )
+        click.echo(f"  {model.replace('_', ' '):16}{'   '.join(cells)}")
+    click.echo(f"{read_manifest(out).link}\nThe rest is in {out / NOTE_MODEL_FILE}")

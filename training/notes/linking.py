@@ -1,0 +1,72 @@
+"""How much weight a note model's probability has earned beside GRACE-ICU's other inputs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import log_loss
+
+from scoring.grace_icu import AXES, NEUTRAL_NOTE_SCORE, PUBLISHED
+from scoring.notes.link import FittedLink
+from training.evaluation import metrics
+from training.evaluation.metrics import Estimate
+from training.evaluation.regression import Floats, expit, fit, logit
+
+DIED = "died_in_hospital"
+WEIGHTS = [step / 10 for step in range(11)]
+"""From ignoring the note to the weight that the paper gives its own model, and never more."""
+REPORTED = ("auroc", "brier", "oe_ratio")
+
+
+def fit_link(
+    cohort: pl.DataFrame,
+    probability: Floats,
+    weights: Sequence[float] = WEIGHTS,
+    span: tuple[float, float] = AXES["note_score"].span,
+) -> FittedLink:
+    """The link under which GRACE-ICU best fits stays that the note model was not trained on.
+
+    The intercept is left free, so that the note is not made to correct the overall risk.
+    """
+    died = outcomes(cohort)
+
+    def loss(link: FittedLink) -> float:
+        offset = logit(grace_risk(cohort, scores(link, probability)))
+        (intercept,) = fit(np.ones((len(died), 1)), died, offset)
+        return float(log_loss(died, expit(intercept + offset)))
+
+    mean = round(float(probability.mean()), 6)
+    return min((FittedLink(mean, weight, span) for weight in weights), key=loss)
+
+
+def held_out_figures(
+    cohort: pl.DataFrame, probability: Floats, note_scores: Floats
+) -> dict[str, dict[str, Estimate]]:
+    """The note model alone, GRACE-ICU with and without it, and the difference between the two."""
+    died, patients = outcomes(cohort), cohort["patient"]
+    with_note, without = grace_risk(cohort, note_scores), grace_risk(cohort, NEUTRAL_NOTE_SCORE)
+    risks = {"note_alone": probability, "with_note": with_note, "without_note": without}
+    figures = {}
+    for name, risk in risks.items():
+        estimates = metrics.bootstrap(died, risk, patients=patients)
+        figures[name] = {metric: estimates[metric] for metric in REPORTED}
+    gain = metrics.compare(died, with_note, without, patients=patients)["auroc_gain"]
+    return figures | {"gain_from_note": {"auroc": gain}}
+
+
+def grace_risk(cohort: pl.DataFrame, note_score: Floats | float) -> Floats:
+    nomogram = PUBLISHED.nomogram
+    points = sum(
+        term.weight * (value - term.origin)
+        for name, term in nomogram.terms.items()
+        for value in [note_score if name == "note_score" else cohort[f"grace_{name}"].to_numpy()]
+    )
+    return expit(nomogram.intercept + nomogram.slope * np.asarray(points))
+
+
+def scores(link: FittedLink, probability: Floats) -> Floats:
+    return np.array([link.score(value) for value in probability])
+
+
+def outcomes(table: pl.DataFrame) -> Floats:
+    return table[DIED].cast(pl.Float64).to_numpy()
