@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from scoring.plos import Fit, Ramp
-from scoring.plos_inputs import BLOCK_OF, INPUTS, Block, Effect
+from scoring.plos_inputs import BLOCK_OF, INPUTS, Effect, Mask
 from training.evaluation.regression import Floats, expit
 from training.plos.stays import COLUMN, Stays, by_unknown_blocks
 
@@ -44,7 +44,7 @@ class FittedRidge:
         heights = np.ma.masked_invalid(_heights(stays.values))
         self._means = heights.mean(axis=0).filled(0)
         self._centred = (heights - self._means).filled(0)
-        self._coefficients: dict[frozenset[Block], Floats] = {}
+        self._coefficients: dict[Mask, Floats] = {}
 
     def log_odds(self, values: Floats) -> Floats:
         heights, log_odds = np.nan_to_num(_heights(values)), np.empty(len(values))
@@ -53,13 +53,13 @@ class FittedRidge:
             log_odds[rows] = fit.intercept + heights[rows] @ fit.weights
         return log_odds
 
-    def without(self, masked: frozenset[Block]) -> Fit:
+    def without(self, masked: Mask) -> Fit:
         if masked not in self._coefficients:
             self._coefficients[masked] = self._solve(masked)
         intercept, *weights = self._coefficients[masked].tolist()
-        return Fit(tuple(sorted(masked)), intercept - float(self._means @ weights), tuple(weights))
+        return Fit(masked, intercept - float(self._means @ weights), tuple(weights))
 
-    def _solve(self, masked: frozenset[Block]) -> Floats:
+    def _solve(self, masked: Mask) -> Floats:
         """The intercept, then a weight for each ramp: 0 if it is masked or never varies."""
         varies = np.ptp(self._centred, axis=0) > 0
         used = np.append(True, varies & [BLOCK_OF.get(ramp.input) not in masked for ramp in RAMPS])

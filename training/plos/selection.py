@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scoring.model_folder import fingerprint
 from scoring.plos import Fit, PlosModel
-from scoring.plos_inputs import Block
+from scoring.plos_inputs import MASKS
 from training.evaluation import regression
 from training.evaluation.regression import Floats, expit, with_intercept
 from training.plos.ramps import RAMPS, FittedRidge, Ridge
@@ -75,15 +75,13 @@ class Fitted:
         share = 1 / len(self.members)
         ridge = next((m for m in self.members if isinstance(m, FittedRidge)), None)
         trees = next((m for m in self.members if isinstance(m, FittedTrees)), None)
-        masks = [mask for count in range(len(Block) + 1) for mask in combinations(Block, count)]
         model = PlosModel(
             version="",
             intercept=round(self.choice.intercept, 5),
             slope=round(self.choice.slope, 5),
             ramps=RAMPS if ridge else (),
             fits=tuple(
-                _scaled(ridge.without(frozenset(mask)), share) if ridge else Fit(mask, 0, ())
-                for mask in masks
+                _scaled(ridge.without(mask), share) if ridge else Fit(mask, 0, ()) for mask in MASKS
             ),
             trees=trees.nodes(share) if trees else (),
         )

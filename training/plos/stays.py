@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from scoring.assessment import Feature
-from scoring.plos_inputs import BLOCK_OF, INPUTS, Block, input_values, unknown_blocks
+from scoring.features import Features
+from scoring.plos_inputs import BLOCK_OF, INPUTS, Block, Mask, input_values
 from training.evaluation.regression import Floats
 from training.table import DESCRIPTION
 
@@ -27,9 +28,8 @@ class Stays:
     @classmethod
     def of(cls, table: pl.DataFrame) -> "Stays":
         values = np.empty((len(table), len(INPUTS)))
-        for index, row in enumerate(table.drop(DESCRIPTION).iter_rows(named=True)):
-            features = {name: Feature(value) for name, value in row.items() if value is not None}
-            values[index] = list(input_values(features, unknown_blocks(features)).values())
+        for index, features in enumerate(features_of(table)):
+            values[index] = list(input_values(features).values())
         return cls(table, values)
 
     @property
@@ -50,6 +50,11 @@ class Stays:
         return replace(self, values=values)
 
 
+def features_of(table: pl.DataFrame) -> Iterator[Features]:
+    for row in table.drop(*DESCRIPTION).iter_rows(named=True):
+        yield {name: Feature(value) for name, value in row.items() if value is not None}
+
+
 def pool(cohorts: Iterable[Stays]) -> Stays:
     tables, values = zip(*((stays.table, stays.values) for stays in cohorts), strict=True)
     return Stays(pl.concat(tables, how="diagonal"), np.vstack(values))
@@ -59,9 +64,9 @@ def lacks(values: Floats, block: Block) -> NDArray[np.bool_]:
     return np.asarray(np.isnan(values[:, COLUMNS_OF[block][0]]))
 
 
-def by_unknown_blocks(values: Floats) -> Iterator[tuple[frozenset[Block], NDArray[np.bool_]]]:
+def by_unknown_blocks(values: Floats) -> Iterator[tuple[Mask, NDArray[np.bool_]]]:
     """Each set of blocks that some stays lack, with those stays."""
     lacking = np.column_stack([lacks(values, block) for block in Block])
     for pattern in np.unique(lacking, axis=0):
-        blocks = frozenset(block for block, gone in zip(Block, pattern, strict=True) if gone)
+        blocks = tuple(block for block, gone in zip(Block, pattern, strict=True) if gone)
         yield blocks, (lacking == pattern).all(axis=1)

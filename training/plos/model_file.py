@@ -1,0 +1,49 @@
+"""The model to serve, as a file with its provenance."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from scoring.errors import InputError
+from scoring.model_folder import ModelFile
+from scoring.plos import PlosModel, known_inputs
+from training import cohorts
+from training.evaluation import metrics
+from training.evaluation.provenance import provenance
+from training.plos.nested import SELECTED, Fold, cross_validate, risks_of
+from training.plos.selection import SERVABLE, Choice, choose
+from training.plos.stays import OUTCOME, Stays
+
+FEWEST_OF_EACH_OUTCOME = 30
+_RECORDED = ("auroc", "brier", "slope", "oe_ratio")
+
+
+def train_served(table: pl.DataFrame) -> ModelFile[PlosModel]:
+    """From a feature table to the same file that the whole study writes."""
+    stays = trainable(cohorts.select(table, cohorts.PLOS_SERVED))
+    return model_file(stays, choose(stays, SERVABLE)[0], cross_validate(stays))
+
+
+def trainable(cohort: cohorts.Cohort) -> Stays:
+    stays = Stays.of(cohort.table)
+    long, short = int(stays.outcome.sum()), int((1 - stays.outcome).sum())
+    if min(long, short) < FEWEST_OF_EACH_OUTCOME:
+        excluded = "".join(f"; {s.reason}: {s.excluded:,}" for s in cohort.flow if s.excluded)
+        raise InputError(
+            f"the outcome `{OUTCOME}` needs {FEWEST_OF_EACH_OUTCOME} stays of each class, and the "
+            f"cohort has {long:,} over three days and {short:,} shorter "
+            f"(of {cohort.flow[0].remaining:,} stays{excluded})"
+        )
+    return stays
+
+
+def model_file(stays: Stays, choice: Choice, folds: Sequence[Fold]) -> ModelFile[PlosModel]:
+    risks = risks_of(folds)
+    held_out = metrics.point(risks[OUTCOME], risks[SELECTED])
+    figures = {name: round(held_out[name], 3) for name in _RECORDED}
+    return ModelFile(
+        features=list(known_inputs()),
+        provenance=provenance("icu-risk train plos", stays.table, OUTCOME, figures)
+        | {"chosen": str(choice), "held_out_by": "one nested cross-validation, by patient"},
+        model=choice.fit(stays).served(),
+    )
