@@ -29,13 +29,15 @@ class Postgres:
     """PostgreSQL will not run as root."""
 
     def new_database(self):
-        name, server = f"test_{uuid4().hex}", f"postgresql://icu@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as db:
-            db.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        """The URL of an empty schema, which is far quicker to make than a database."""
+        name, url = f"test_{uuid4().hex}", f"postgresql://icu@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as db:
+            db.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k ''"
+        # Tests crash PostgreSQL and never the machine, so it need not wait for the disk.
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off"
         self.run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "-o", options)
 
     def crash(self):

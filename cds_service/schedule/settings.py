@@ -1,6 +1,10 @@
 """The `[schedule]` section of the settings."""
 
+from typing import Annotated, Literal
+
 from pydantic import BaseModel, ConfigDict, Field
+
+_SystemAndCode = Annotated[str, Field(pattern=r"^[^|\s]+\|[^|\s]+$")]
 
 
 class ScheduleSettings(BaseModel):
@@ -21,7 +25,9 @@ class ScheduleSettings(BaseModel):
     """The longest downtime after which the stays that ended meanwhile are still scored."""
     retry_seconds: float = Field(default=20, gt=0, le=240)
     """The wait after a first failure. It doubles with each further one, up to four minutes."""
-    lease_seconds: float = Field(default=120, ge=1, le=3600)
+    lease_seconds: float = Field(default=60, ge=1, le=3600)
     """How long a job stays with a scheduler that has fallen silent."""
     threads: int = Field(default=4, ge=1, le=32)
     """How many patients one scheduler reads at once."""
+    write_back_codes: dict[Literal["grace_icu", "plos"], _SystemAndCode] = {}
+    """A site's own `system|code` for each score, such as an Epic flowsheet row."""

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 
+from alembic.util import CommandError
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -27,16 +28,17 @@ from cds_service.store.jobs import Jobs
 from cds_service.store.migrations import migrate
 from cds_service.store.notes import Notes
 from cds_service.store.outcomes import Outcome, Outcomes
-from cds_service.store.removal import ROWS_AT_A_TIME, Removal
+from cds_service.store.removal import Removal
 from cds_service.store.scope import SITE, Scope
 from cds_service.store.tickets import Sessions, Tokens
-from cds_service.store.ward import Bed, Ward
+from cds_service.store.ward import Bed, Followed, Ward
 from scoring.errors import InputError
 
 __all__ = [
     "SITE",
     "Bed",
     "Feedback",
+    "Followed",
     "Outcome",
     "Saved",
     "Scope",
@@ -75,9 +77,11 @@ class Store:
         self._turn = threading.Lock() if self._sqlite else nullcontext()
         try:
             migrate(self.engine)
-        except DBAPIError as error:
+        except (DBAPIError, CommandError, OSError) as error:
             self.close()
-            cause = str(error.orig).partition("\n")[0]
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            if isinstance(error, CommandError):
+                cause = "a later release, or another program, made it"
             place = self.engine.url.set(query={})
             raise StoreError(f"the store {place} cannot be opened: {cause}") from None
 
@@ -100,7 +104,7 @@ class Store:
             with self.write(now) as tx:
                 some = tx.removal.prune_some(timedelta(retention_days) if retention_days else None)
             removed.update(some)
-            if max(some.values()) < ROWS_AT_A_TIME:
+            if not any(some.values()):
                 return removed
             time.sleep(0.1)  # as long as another process sleeps between tries for SQLite's lock
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Row, bindparam, exists, func, insert, select, update
+from sqlalchemy import Row, bindparam, exists, insert, select, update
 
 from cds_service.store.database import Part
 from cds_service.store.notes import note_digest
@@ -92,10 +92,10 @@ class Assessments(Part):
             self.db.execute(_ADD_CHART, {"assessment_id": made["id"], "chart": chart})
         return Saved(scope=scope, assessment=assessment, **made, **seen)
 
-    def latest(self, scope: Scope, stay: Stay, models: Mapping[str, str]) -> Saved | None:
-        """The stay's last complete revision, if these models made it from the stay as it now is."""
+    def latest(self, scope: Scope, stay: Stay, models: Mapping[str, str] | None) -> Saved | None:
+        """The last complete revision, if made from the stay as it now is by any `models` given."""
         row = self.db.execute(_LATEST_COMPLETE, _key(scope, stay)).first()
-        if row is None or row.assessment.models != models:
+        if row is None or models not in (None, row.assessment.models):
             return None
         unchanged = Chart(stay=row.assessment.stay).digest() == Chart(stay=stay).digest()
         return as_saved(row) if unchanged else None
@@ -105,7 +105,9 @@ class Assessments(Part):
         return as_saved(row) if row else None
 
     def chart(self, assessment_id: str) -> Chart | None:
-        return self.db.scalar(select(charts.c.chart).where(charts.c.assessment_id == assessment_id))
+        query = select(charts.c.chart).where(charts.c.assessment_id == assessment_id)
+        found: Chart | None = self.db.scalar(query)
+        return found
 
     def of_patient(self, patient: str) -> list[Saved]:
         """Every revision, in every scope, oldest first."""
@@ -125,9 +127,6 @@ class Assessments(Part):
         if since:
             query = query.where(_a.confirmed_at >= since)
         return map(as_saved, self.db.execute(query.execution_options(yield_per=500)))
-
-    def count(self) -> int:
-        return self.db.execute(select(func.count()).select_from(assessments)).scalar_one()
 
 
 def _key(scope: Scope, stay: Stay) -> dict[str, Any]:

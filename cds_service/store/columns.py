@@ -1,10 +1,10 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
-import zlib
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+import zstandard
 from sqlalchemy import DateTime, Dialect, LargeBinary, Text, TypeDecorator
 
 
@@ -32,7 +32,7 @@ class Words(TypeDecorator[str]):
 
 
 class Document(TypeDecorator[Any]):
-    """A value of the type `shape`, as JSON under zlib."""
+    """A value of the type `shape`, as JSON under Zstandard, which is quicker than writing it whole."""
 
     impl = LargeBinary
     cache_ok = True
@@ -42,7 +42,7 @@ class Document(TypeDecorator[Any]):
         self.shape = shape
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> bytes:
-        return zlib.compress(msgspec.json.encode(value), level=1)
+        return zstandard.compress(msgspec.json.encode(value), level=1)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Any:
-        return value and msgspec.json.decode(zlib.decompress(value), type=self.shape)
+        return value and msgspec.json.decode(zstandard.decompress(value), type=self.shape)

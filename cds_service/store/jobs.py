@@ -6,6 +6,7 @@ from enum import StrEnum
 from uuid import uuid4
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, delete, func, select, update
 
 from cds_service.store.database import Part
@@ -16,6 +17,7 @@ EVERY_SERVER = ""
 
 class Kind(StrEnum):
     CENSUS = "census"
+    CATCH_UP = "catch-up"
     PATIENT = "patient"
     RETENTION = "retention"
 
@@ -42,9 +44,19 @@ _JOBS = select(*jobs.c[Job.__struct_fields__])
 
 
 class Jobs(Part):
-    def add(self, kind: Kind, server: str = EVERY_SERVER) -> None:
-        """A standing job, unless it is there already."""
-        self._add(kind, server, "", self.now, None)
+    def add(
+        self,
+        kind: Kind,
+        server: str,
+        since: datetime,
+        patient: str = "",
+        listing: str | None = None,
+    ) -> None:
+        """Due at once, unless it is there already."""
+        key = {"kind": kind, "server": server, "patient": patient}
+        self.insert_new(
+            jobs, **key, due_at=self.now, urgent=True, since=since, listing=listing, failures=0
+        )
 
     def enlist(self, server: str, listings: Mapping[str, str], since: datetime) -> None:
         """Take in a census. Whoever has joined it, changed in it or left it is due at once."""
@@ -54,7 +66,7 @@ class Jobs(Part):
         for patient in sorted(known.keys() | listings.keys()):
             listing = listings.get(patient)
             if patient not in known:
-                self._add(Kind.PATIENT, server, patient, since, listing)
+                self.add(Kind.PATIENT, server, since, patient, listing)
             elif known[patient] != listing:
                 changed = update(jobs).where(patients, jobs.c.patient == patient)
                 self.db.execute(changed.values(listing=listing, due_at=self.now))
@@ -74,7 +86,7 @@ class Jobs(Part):
         ).first()
         if row is None:
             return None
-        job = Job(**row._asdict() | {"lease": str(uuid4())})
+        job = replace(Job(*row), lease=str(uuid4()))
         claimed = update(jobs).where(*_key(job))
         self.db.execute(claimed.values(lease=job.lease, leased_until=self.now + term))
         return job
@@ -116,14 +128,6 @@ class Jobs(Part):
         query = select(func.count(), func.min(jobs.c.due_at)).where(*waiting)
         count, oldest = self.db.execute(query).one()
         return count, oldest
-
-    def _add(
-        self, kind: Kind, server: str, patient: str, since: datetime, listing: str | None
-    ) -> None:
-        key = {"kind": kind, "server": server, "patient": patient}
-        self.insert_new(
-            jobs, **key, due_at=self.now, urgent=True, since=since, listing=listing, failures=0
-        )
 
     def _release(self, job: Job, **values: object) -> None:
         self._update(job, lease=None, leased_until=None, **values)

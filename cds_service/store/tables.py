@@ -122,7 +122,7 @@ stays = Table(
     Column("comfort_care", Boolean, nullable=False),
     Column("seen_at", Instant, nullable=False),
     Column("assessment_id", ForeignKey(assessments.c.id, ondelete="SET NULL"), index=True),
-    Column("written", Words),
+    Column("mirrored", Boolean, nullable=False),
     Column("stay", Document(Stay), nullable=False),
 )
 

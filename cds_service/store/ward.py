@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
+import msgspec
 from msgspec import Struct
-from sqlalchemy import select, update
+from sqlalchemy import delete, select
 
 from cds_service.store.assessments import Saved, as_saved
 from cds_service.store.database import Part
@@ -28,12 +29,13 @@ class Bed(Struct, frozen=True, kw_only=True):
         return self.saved.id if self.saved else None
 
 
-class Followed(Struct, frozen=True):
+class Followed(Struct, frozen=True, kw_only=True):
     stay: Stay
     on_ward: bool
-    assessment_id: str | None
-    written: str | None
-    """A digest of what was last written back to the EHR."""
+    comfort_care: bool = False
+    assessment_id: str | None = None
+    mirrored: bool = True
+    """Whether write-back has caught up with the assessment."""
 
 
 class Ward(Part):
@@ -65,25 +67,15 @@ class Ward(Part):
         """The patient's stays, past ones too, by Encounter."""
         query = select(*stays.c[Followed.__struct_fields__])
         rows = self.db.execute(query.where(stays.c.server == server, stays.c.patient == patient))
-        return {row.stay.encounter: Followed(*row) for row in rows}
+        return {row.stay.encounter: Followed(**row._asdict()) for row in rows}
 
-    def see(self, server: str, stay: Stay, *, on_ward: bool) -> None:
-        """Note a stay as it now is. Its score, if it has one, is left alone."""
-        key = {"server": server, "patient": stay.patient, "encounter": stay.encounter}
-        seen = {"stay": stay, "on_ward": on_ward, "seen_at": self.now}
-        if not self.insert_new(stays, **key, **seen, comfort_care=False):
-            self._set(server, stay, **seen)
+    def put(self, server: str, followed: Followed) -> None:
+        row = msgspec.structs.asdict(followed) | _key(server, followed.stay)
+        self.upsert(stays, **row, seen_at=self.now)
 
-    def show(self, server: str, stay: Stay, saved: Saved | None) -> None:
-        """Make this the stay's score or, with None, leave it without one."""
-        self._set(server, stay, assessment_id=saved and saved.id)
+    def drop(self, server: str, stay: Stay) -> None:
+        self.db.execute(delete(stays).filter_by(**_key(server, stay)))
 
-    def set_comfort_care(self, server: str, stay: Stay, comfort_care: bool) -> None:
-        self._set(server, stay, comfort_care=comfort_care)
 
-    def set_written(self, server: str, stay: Stay, written: str) -> None:
-        self._set(server, stay, written=written)
-
-    def _set(self, server: str, which: Stay, /, **values: object) -> None:
-        key = {"server": server, "patient": which.patient, "encounter": which.encounter}
-        self.db.execute(update(stays).filter_by(**key).values(values))
+def _key(server: str, stay: Stay) -> dict[str, str]:
+    return {"server": server, "patient": stay.patient, "encounter": stay.encounter}

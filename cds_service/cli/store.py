@@ -1,0 +1,156 @@
+"""`icu-risk store`: look into the record, and remove from it."""
+
+import getpass
+import sys
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from cds_service.cli.options import with_settings
+from cds_service.csv_output import write_csv
+from scoring.errors import InputError
+
+if TYPE_CHECKING:
+    from cds_service.settings import Settings
+    from cds_service.store import Saved, Store
+    from scoring.chart import Chart
+
+
+@click.group()
+def store() -> None:
+    """Look up, reproduce, prune or erase stored assessments."""
+
+
+@store.command("list")
+@click.argument("patient")
+@with_settings
+def list_(settings: "Settings", patient: str) -> None:
+    """Print every revision kept for a patient id, as CSV."""
+    from scoring.summary import COLUMNS, as_row
+
+    with _open(settings).write() as tx:
+        revisions = tx.assessments.of_patient(patient)
+        for saved in revisions:
+            tx.audit.record(saved.scope, _operator(), "store list", patient, saved.id)
+    if not revisions:
+        raise InputError(f"the store holds no assessment of the patient {patient}")
+    rows = [_heading(saved) | as_row(saved.assessment) for saved in revisions]
+    write_csv(sys.stdout, [*_heading(revisions[0]), *COLUMNS], rows)
+
+
+@store.command()
+@click.argument("assessment_id", metavar="ID")
+@click.option("--chart", "with_chart", is_flag=True, help="Add the chart that was scored.")
+@with_settings
+def show(settings: "Settings", assessment_id: str, with_chart: bool) -> None:
+    """Print an assessment with its cards and feedback, as JSON."""
+    from scoring.summary import as_json
+
+    database = _open(settings)
+    saved, chart = _look_up(database, assessment_id, "store show")
+    with database.read() as tx:
+        uses = {"cards": tx.cards.shown(saved.id), "feedback": tx.cards.feedback(saved.id)}
+    whole = _heading(saved) | as_json(saved.assessment) | uses
+    click.echo(
+        msgspec.json.format(msgspec.json.encode(whole | ({"chart": chart} if with_chart else {})))
+    )
+
+
+@store.command()
+@click.argument("assessment_id", metavar="ID")
+@with_settings
+def reproduce(settings: "Settings", assessment_id: str) -> None:
+    """Score the stored chart again, and fail unless the numbers are the same."""
+    from cds_service.store.reproduction import compare
+    from scoring.models import load_assessor
+    from scoring.notes import load_note_model
+
+    saved, chart = _look_up(_open(settings), assessment_id, "store reproduce")
+    assessor = load_assessor(settings.models, load_note_model(settings.note_model, lazy=True))
+    comparisons = compare(saved, chart, assessor)
+    for each in comparisons:
+        verdict = "reproduced" if each.same else f"DIFFERS: now {each.again}"
+        click.echo(f"{each.score:<10} {each.stored:<18} {verdict}")
+    if not all(each.same for each in comparisons):
+        raise SystemExit(1)
+
+
+@store.command()
+@click.option("--patient", help="Only this patient id.")
+@click.option("--user", help="Only this user, such as Practitioner/7.")
+@click.option("--since", type=click.DateTime(), help="Only from this time on, in UTC.")
+@with_settings
+def audit(
+    settings: "Settings", patient: str | None, user: str | None, since: datetime | None
+) -> None:
+    """Print who saw what, as CSV."""
+    from cds_service.store.audit import Entry
+
+    with _open(settings).read() as tx:
+        entries = tx.audit.trail(patient, user, since and since.replace(tzinfo=UTC))
+        write_csv(sys.stdout, Entry.__struct_fields__, map(msgspec.to_builtins, entries))
+
+
+@store.command()
+@with_settings
+def prune(settings: "Settings") -> None:
+    """Apply `retention_days` now. A running scheduler does this by itself."""
+    if settings.retention_days is None:
+        raise InputError("retention_days is not set, so everything is kept")
+    removed = _open(settings).prune(settings.retention_days)
+    click.echo(
+        f"Removed {removed['assessments']} assessments and {removed['audit']} audit entries."
+    )
+
+
+@store.command()
+@click.argument("patient")
+@click.option("--server", help="The patient's FHIR server, if several have that id.")
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
+@with_settings
+def erase(settings: "Settings", patient: str, server: str | None, yes: bool) -> None:
+    """Erase all that is kept about a patient id."""
+    database = _open(settings)
+    with database.read() as tx:
+        known = tx.removal.servers_of(patient)
+    servers = [url for url in known if server is None or url.rstrip("/") == server.rstrip("/")]
+    if not servers:
+        raise InputError(f"the store holds nothing about {patient} of {server or 'any server'}")
+    if len(servers) > 1:
+        raise InputError(f"{' and '.join(servers)} each have a patient {patient}: give --server")
+    if not yes:
+        click.confirm(f"Erase patient {patient} of {servers[0]} for good?", abort=True)
+    click.echo(f"Erased {database.erase(servers[0], patient, _operator())} assessments.")
+
+
+def _open(settings: "Settings") -> "Store":
+    from cds_service.store import Store
+
+    return click.get_current_context().with_resource(closing(Store(settings.database_url)))
+
+
+def _look_up(database: "Store", assessment_id: str, action: str) -> tuple["Saved", "Chart"]:
+    with database.write() as tx:
+        saved, chart = tx.assessments.get(assessment_id), tx.assessments.chart(assessment_id)
+        if saved is None or chart is None:
+            raise InputError(f"the store holds no assessment {assessment_id}")
+        tx.audit.record(saved.scope, _operator(), action, chart.stay.patient, saved.id)
+    return saved, chart
+
+
+def _heading(saved: "Saved") -> dict[str, object]:
+    return {
+        "id": saved.id,
+        "tenant": saved.scope.tenant,
+        "server": saved.scope.server,
+        "revision": saved.revision,
+        "scored_at": saved.scored_at.isoformat(timespec="seconds"),
+        "confirmed_at": saved.confirmed_at.isoformat(timespec="seconds"),
+    }
+
+
+def _operator() -> str:
+    return f"account/{getpass.getuser()}"
