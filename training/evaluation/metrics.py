@@ -126,12 +126,37 @@ def proportion(events: float, total: float) -> Estimate:
     return Estimate(float(events / total), float(bounds.low), float(bounds.high))
 
 
-def require_both_outcomes(outcome: ArrayLike, name: str = "the outcome") -> None:
-    events = np.asarray(outcome, dtype=float)
-    if not len(events):
-        raise InputError(f"{name} is known for no stay")
-    if events.min() == events.max():
-        raise InputError(f"{name} has a single class: it is {events[0]:g} for every stay")
+def in_the_large(outcome: Floats, risk: Floats) -> dict[str, Estimate]:
+    """What holds even with no events at all, where a bootstrap would see no uncertainty."""
+    if not len(outcome):
+        return {}
+    rate, expected = proportion(outcome.sum(), len(outcome)), float(risk.mean())
+    scale = 1 / expected if expected else np.nan
+    return {
+        "observed": rate,
+        "expected": Estimate(expected, np.nan, np.nan),
+        "oe_ratio": Estimate(rate.value * scale, rate.low * scale, rate.high * scale),
+    }
+
+
+def shortfall(outcome: ArrayLike, name: str, fewest: int) -> str | None:
+    """Why an outcome cannot be used, if it lacks `fewest` stays of either class."""
+    stays, events = np.size(outcome), int(np.asarray(outcome, dtype=float).sum())
+    if not stays:
+        return f"no stay is eligible and has a known {name}"
+    if events in (0, stays):
+        return f"{name} has a single class: it is {events // stays} for all {stays:,} stays"
+    if min(events, stays - events) < fewest:
+        return (
+            f"too few events: {name} is 1 for {events:,} of {stays:,} stays, "
+            f"and each class needs at least {fewest}"
+        )
+    return None
+
+
+def require_both_outcomes(outcome: ArrayLike, name: str = "outcome", fewest: int = 1) -> None:
+    if reason := shortfall(outcome, name, fewest):
+        raise InputError(reason)
 
 
 def _checked(outcome: ArrayLike, risk: ArrayLike) -> tuple[Floats, Floats]:

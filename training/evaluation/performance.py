@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from training.evaluation import figures, metrics
@@ -49,11 +48,17 @@ class Validation:
 
     @property
     def measurable(self) -> bool:
-        return bool(min(self.events.sum(), (1 - self.events).sum()) >= FEWEST_EVENTS)
+        return self.shortfall() is None
 
     @cached_property
     def estimates(self) -> dict[str, dict[str, Estimate]]:
-        """Every metric of each model that has a risk for all the stays, by column."""
+        """The metrics of each model that has a risk for all the stays, by column.
+
+        With too few events to be `measurable`, there is only the overall calibration.
+        """
+        complete = [column for column in self.models if not self.table[column].has_nulls()]
+        if not self.measurable:
+            return {c: metrics.in_the_large(self.events, self.column(c)) for c in complete}
         return {
             column: metrics.bootstrap(
                 self.events,
@@ -62,8 +67,7 @@ class Validation:
                 patients=self.table.get_column("patient", default=None),
                 resamples=self.resamples,
             )
-            for column in self.models
-            if not self.table[column].has_nulls()
+            for column in complete
         }
 
     def column(self, name: str) -> Floats:
@@ -92,12 +96,35 @@ class Validation:
             resamples=self.resamples,
         )
 
+    def shortfall(self) -> str | None:
+        return metrics.shortfall(self.events, self.outcome, FEWEST_EVENTS)
+
+    def size(self) -> str:
+        stays, events = len(self.table), int(self.events.sum())
+        return f"{stays:,} stays, {events:,} with the outcome ({events / max(stays, 1):.1%})."
+
+    def verdict(self) -> str:
+        """The subject's calibration in words. Only what the intervals show is called a fault."""
+        name, found = self.models[self.subject], self.estimates[self.subject]
+        ratio, slope = found["oe_ratio"], found["slope"]
+        faults = {
+            "too low on average": ratio.low > 1,
+            "too high on average": ratio.high < 1,
+            "too extreme": slope.high < 1,
+            "too close together": slope.low > 1,
+        }
+        shown = " and ".join(fault for fault, present in faults.items() if present)
+        return (
+            f"{name} predicted {found['expected'].value:.1%}, and {found['observed'].value:.1%} "
+            "had the outcome. "
+        ) + (f"Its risks are {shown}." if shown else "The intervals show no miscalibration.")
+
     def counts(self) -> dict[str, Cell]:
         return {"Stays": len(self.table), "Events": int(self.events.sum())}
 
     def cells(self, column: str, names: Sequence[str]) -> dict[str, Cell]:
-        """A model's metrics as part of a row; nothing, if there are too few events."""
-        return {LABELS[n]: self.estimates[column][n] for n in names} if self.measurable else {}
+        """A model's metrics, as part of a row."""
+        return {LABELS[name]: self.estimates[column].get(name) for name in names}
 
     def rows(self, names: Sequence[str]) -> list[Row]:
         return [{"Model": self.models[c], **self.cells(c, names)} for c in self.estimates]
@@ -105,10 +132,10 @@ class Validation:
 
 def account(validation: Validation) -> list[Block]:
     """Everything about one set of stays, as the blocks of a section."""
-    size = _size(validation)
+    size = validation.size()
     if not validation.measurable:
-        few = f"Nothing is measured with fewer than {FEWEST_EVENTS} stays of either outcome."
-        return [Caution(f"{size} {few}")]
+        overall = Table("Overall calibration", validation.rows(("expected", "oe_ratio")))
+        return [Caution(f"Little can be measured here: {validation.shortfall()}."), overall]
     drawn = list(validation.estimates)[:MOST_CURVES]
     risks = {validation.models[column]: validation.column(column) for column in drawn}
     return [
@@ -172,7 +199,7 @@ def subgroup_table(validation: Validation) -> Table:
         "Subgroups",
         rows,
         f"For {validation.models[subject]}. A group with fewer than {FEWEST_EVENTS} stays of "
-        "either outcome is counted but not measured.",
+        "either outcome has only its observed / expected.",
     )
 
 
@@ -183,13 +210,5 @@ def _same_stays(validation: Validation) -> list[Block]:
         if column not in validation.estimates and validation.table[column].is_not_null().any():
             shared = validation.only(*validation.estimates, column)
             title = f"On the stays that have {name}"
-            if shared.measurable:
-                blocks.append(Table(title, shared.rows(BRIEF), _size(shared)))
-            else:
-                blocks.append(Text(f"{title}, too few to measure: {_size(shared)}"))
+            blocks.append(Table(title, shared.rows(BRIEF), shared.size()))
     return blocks
-
-
-def _size(validation: Validation) -> str:
-    stays, events = len(validation.table), int(np.sum(validation.events))
-    return f"{stays:,} stays, {events:,} with the outcome ({100 * events / max(stays, 1):.1f} %)."

@@ -31,6 +31,7 @@ def logit(risk: Floats) -> Floats:
 
 
 def with_intercept(*columns: Floats) -> Floats:
+    """Each of `columns` is one column, or a matrix of any number of them."""
     return np.column_stack([np.ones(len(columns[0])), *columns])
 
 

@@ -1,0 +1,140 @@
+"""CSV files of predictions: with their own outcomes, or as further columns for a dataset."""
+
+from collections.abc import Callable, Sequence
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fhir_mapping.spreadsheet import Row, column_name, read_rows
+from scoring.errors import InputError
+
+BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+ANSWERS = {"1": True, "true": True, "yes": True, "y": True} | dict.fromkeys(
+    ("0", "false", "no", "n"), False
+)
+SEXES = {"f": 1.0, "female": 1.0, "m": 0.0, "male": 0.0}
+MEASURES = ("age", "charlson", "sofa")
+NOT_RISKS = {
+    "",
+    "stay",
+    "patient",
+    "fold",
+    "set",
+    "hospital",
+    "year",
+    "sex",
+    "ethnicity",
+    *MEASURES,
+}
+
+
+def read_predictions(
+    path: Path, outcome: str, models: Sequence[str] = ()
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """A table with `outcome` and any subgroup columns, and its models' columns and names.
+
+    With no `models`, every column that is not known to be something else is one.
+    """
+    outcome, named = column_name(outcome), [column_name(model) for model in models]
+    rows = _rows(path, [outcome, *named])
+    present = _headings(rows)
+    risks = _risks(path, rows, named or [c for c in present if c not in {outcome, *NOT_RISKS}])
+    table = risks.with_columns(
+        _column(rows, outcome, _answer, "1 or 0, or yes or no", pl.Boolean).alias("outcome"),
+        *(_column(rows, c, _number, "a number", pl.Float64) for c in MEASURES if c in present),
+    )
+    if "sex" in present:
+        table = table.with_columns(
+            pl.Series("female", [SEXES.get(row["sex"].lower()) for row in rows], pl.Float64)
+        )
+    if "ethnicity" in present:
+        groups = [row["ethnicity"].title() or None for row in rows]
+        table = table.with_columns(pl.Series("ethnicity", groups, pl.String))
+    if "patient" in present:
+        table = table.with_columns(pl.Series("patient", [r["patient"] or r.where for r in rows]))
+    return table, _names(risks)
+
+
+def with_outside(
+    tables: Sequence[pl.DataFrame], path: Path | None
+) -> tuple[list[pl.DataFrame], dict[str, str]]:
+    """The tables with a file's risks joined by `stay`, and those models' columns and names."""
+    if path is None:
+        return list(tables), {}
+    rows = _rows(path, ["stay"])
+    risks = _risks(path, rows, [c for c in _headings(rows) if c not in {"outcome", *NOT_RISKS}])
+    outside = risks.with_columns(pl.Series("stay", [row["stay"] for row in rows]))
+    stays = pl.concat(table["stay"] for table in tables)
+    matched = stays.filter(stays.is_in(outside["stay"].implode()))
+    if matched.is_empty():
+        raise InputError(f"{path}: none of its stays is in the data, whose first is {stays[0]}")
+    if twice := matched.filter(matched.is_duplicated()).to_list():
+        raise InputError(f"{path}: the data has more than one stay {twice[0]}")
+    joined = [table.join(outside, "stay", "left", maintain_order="left") for table in tables]
+    return joined, _names(risks)
+
+
+def _rows(path: Path, required: Sequence[str]) -> list[Row]:
+    if not (rows := read_rows(path, required)):
+        raise InputError(f"{path} has no rows below its header")
+    seen = set()
+    for row in rows:
+        if row["stay"] and row["stay"] in seen:
+            raise InputError(f"{row.where}: stay {row['stay']} is listed twice")
+        seen.add(row["stay"])
+    return rows
+
+
+def _headings(rows: Sequence[Row]) -> list[str]:
+    return list(max(rows, key=len))
+
+
+def _risks(path: Path, rows: Sequence[Row], models: Sequence[str]) -> pl.DataFrame:
+    """The prefix keeps a model's name from clashing with a feature's."""
+    if not models:
+        raise InputError(f"{path} has no column of risks")
+    wanted = "a risk from 0 to 1, or a percentage with its % sign"
+    return pl.DataFrame(
+        [_column(rows, model, _risk, wanted, pl.Float64).alias(f"risk:{model}") for model in models]
+    )
+
+
+def _names(risks: pl.DataFrame) -> dict[str, str]:
+    return {column: column.removeprefix("risk:") for column in risks.columns}
+
+
+def _column(
+    rows: Sequence[Row],
+    name: str,
+    read: Callable[[str], Any],
+    wanted: str,
+    kind: type[pl.DataType],
+) -> pl.Series:
+    values = []
+    for row in rows:
+        text = row[name].lower()
+        try:
+            values.append(None if text in BLANK else read(text))
+        except (KeyError, ValueError):
+            raise InputError(f"{row.where}: {name} is {row[name]!r}, not {wanted}") from None
+    return pl.Series(name, values, kind)
+
+
+def _answer(text: str) -> bool:
+    return ANSWERS[text] if text in ANSWERS else {0.0: False, 1.0: True}[_number(text)]
+
+
+def _number(text: str) -> float:
+    """No column here reaches a thousand, so a comma can only be a decimal mark."""
+    if not isfinite(value := float(text.replace(",", "."))):
+        raise ValueError(text)
+    return value
+
+
+def _risk(text: str) -> float:
+    risk = _number(text[:-1]) / 100 if text.endswith("%") else _number(text)
+    if not 0 <= risk <= 1:
+        raise ValueError(text)
+    return risk

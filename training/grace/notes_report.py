@@ -1,0 +1,98 @@
+"""The report's account of the note: its sections, its rounding and its strongest words."""
+
+from itertools import zip_longest
+
+from scoring import chart
+from scoring.notes import NoteModel
+from training.evaluation import figures
+from training.evaluation.metrics import LABELS
+from training.evaluation.progress import progress
+from training.evaluation.report import Block, Caution, Row, Section, Table, Text
+from training.grace.columns import NOTE_PROBABILITY
+from training.grace.study import Study, has_notes
+from training.notes.strongest import strongest_words
+from training.table import notes_of
+
+PARTS = {NOTE_PROBABILITY: "All sections"} | {s.value: s.value.capitalize() for s in chart.Section}
+
+
+def notes_section(study: Study) -> Section:
+    if not has_notes(study.development) or not isinstance(study.notes.model, NoteModel):
+        return Section("The note", [Caution("No note was scored in the development set.")])
+    sets = [n for n, t in study.sets.items() if has_notes(t) and study.validation(n, {}).measurable]
+    how = (
+        "The starter's head is refitted on each section, out of fold."
+        if study.notes.refits(study.development)
+        else "The note model reads each section alone, without being tuned on it."
+    )
+    blocks: list[Block] = [
+        Text(
+            "Here the note score is ten times the note model's probability, as in the paper, and "
+            f"a stay without the text takes the median. {how}"
+        )
+    ]
+    for name in sets:
+        blocks += _ranking(study, name)
+    rounding = Table(
+        "The rounded note score against the unrounded",
+        [_rounding(study, name) for name in sets],
+        "Both are refitted with the ten structured inputs. Above 0 favours rounding.",
+    )
+    return Section("The note", [*blocks, rounding, _words(study, study.notes.model)])
+
+
+def _ranking(study: Study, name: str) -> list[Block]:
+    columns = {f"{part} {use}": part for part in PARTS for use in ("alone", "combined")}
+    validation = study.validation(name, columns)
+    estimates = validation.estimates
+    ranked = sorted(PARTS, key=lambda part: -estimates[f"{part} alone"]["auroc"].value)
+    rows: list[Row] = [
+        {"Section": PARTS[part], "Stays with it": validation.table[part].count()}
+        | {
+            f"{LABELS[metric]}, {words}": estimates[f"{part} {use}"][metric]
+            for use, words in (("alone", "alone"), ("combined", "with the other inputs"))
+            for metric in ("auroc", "auprc")
+        }
+        for part in ranked
+    ]
+    return [
+        Table(f"Sections, ranked: {name}", rows),
+        *(
+            figures.forest(
+                f"{title}: {name}",
+                {PARTS[part]: estimates[f"{part} {use}"]["auroc"] for part in ranked},
+                "AUROC",
+            )
+            for use, title in (
+                ("alone", "Each section alone"),
+                ("combined", "With the other inputs"),
+            )
+        ),
+    ]
+
+
+def _rounding(study: Study, name: str) -> Row:
+    unrounded = f"{NOTE_PROBABILITY} combined"
+    gains = study.validation(name, {"rounded": "", unrounded: ""}).gains(unrounded)
+    return {"Stays": name} | {LABELS[metric]: gain for metric, gain in gains.items()}
+
+
+def _words(study: Study, model: NoteModel) -> Table:
+    noted = study.development.drop_nulls(NOTE_PROBABILITY)
+    sample = noted.sample(min(study.design.shap_notes, len(noted)), seed=0)
+    notes = progress([note for note in notes_of(sample) if note], "Finding the strongest words")
+    rows: list[Row] = [
+        {
+            "Rank": rank,
+            "Toward death": death and death.text,
+            "Mean SHAP, death": death and death.value,
+            "Toward survival": survival and survival.text,
+            "Mean SHAP, survival": survival and survival.value,
+        }
+        for rank, (death, survival) in enumerate(zip_longest(*strongest_words(model, notes)), 1)
+    ]
+    note = (
+        f"From {len(sample):,} development notes, drawn at random. These are what the note model "
+        "leans on, not what causes death."
+    )
+    return Table("The strongest words", rows, note, digits=4, folded=True)

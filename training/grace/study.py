@@ -1,0 +1,135 @@
+"""The study's design: which stays fit the models, and which measure them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from scoring.chart import Section
+from scoring.errors import InputError
+from scoring.grace_icu import PUBLISHED
+from training import cohorts, splits
+from training.evaluation import metrics
+from training.evaluation.performance import Validation
+from training.evaluation.progress import progress
+from training.grace.columns import DIED, NOTE_PROBABILITY
+from training.grace.learners import Fitted, Learner, note_learners, structured_learners
+from training.grace.note_scores import NoteScores
+from training.grace.stays import Stays, with_risks
+
+INTERNAL = "Internal"
+FOLDS = 5
+FEWEST_DEATHS = 30
+
+_Model = TypeVar("_Model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    held_out: float | None = None
+    """The share of patients for internal validation. With none, all are cross-validated."""
+    temporal_from: int | None = None
+    trials: int
+    shap_notes: int
+    resamples: int
+    outside: Mapping[str, str] = field(default_factory=dict)
+    """The tables' columns of outside predictions, and their names."""
+
+
+@dataclass(frozen=True)
+class Study:
+    design: Design
+    notes: NoteScores
+    flows: dict[str, list[cohorts.Step]]
+    development: pl.DataFrame
+    sets: dict[str, pl.DataFrame]
+    """Each validation set, with a column of held-out risks for each model."""
+    models: dict[str, Fitted]
+    """Fitted on the whole of `development`."""
+    fold_models: list[dict[str, Fitted]]
+
+    @classmethod
+    def run(
+        cls,
+        data: Mapping[str, pl.DataFrame],
+        external: Mapping[str, pl.DataFrame],
+        notes: NoteScores,
+        design: Design,
+    ) -> Self:
+        """`data` and `external` are tables from `stays.read_table`, by name."""
+        read = {
+            name: Stays.of(t, cohorts.GRACE_ICU, notes) for name, t in {**data, **external}.items()
+        }
+        _require_deaths(pl.concat(read[name].cohort[DIED] for name in data))
+        ready = {name: _prepared(stays, notes) for name, stays in read.items()}
+        development, sets = _split(
+            [ready[name] for name in data], {name: ready[name] for name in external}, design
+        )
+        learners = structured_learners(design.trials)
+        if has_notes(development):
+            learners |= note_learners()
+        models = _fit(learners, development, "Fitting")
+        sets = {name: _predict(models, table) for name, table in sets.items()}
+        fold_models = []
+        if INTERNAL not in sets:
+            tested = []
+            for fold, (train, test) in enumerate(splits.folds(development, DIED, FOLDS), 1):
+                fold_models.append(_fit(learners, development[train], f"Fold {fold} of {FOLDS}"))
+                tested.append(_predict(fold_models[-1], development[test]))
+            sets = {INTERNAL: pl.concat(tested), **sets}
+        flows = {name: stays.flow for name, stays in read.items()}
+        return cls(design, notes, flows, development, sets, models, fold_models)
+
+    def model(self, name: str, kind: type[_Model]) -> _Model:
+        model = self.models[name]
+        assert isinstance(model, kind)
+        return model
+
+    def validation(self, name: str, models: Mapping[str, str]) -> Validation:
+        """Fitted models are cut at the development set's death rate."""
+        cut_offs = dict.fromkeys(self.models, float(np.mean(self.development[DIED].to_numpy())))
+        return Validation(self.sets[name], DIED, models, cut_offs, self.design.resamples)
+
+
+def has_notes(table: pl.DataFrame) -> bool:
+    return table[NOTE_PROBABILITY].is_not_null().any()
+
+
+def _prepared(stays: Stays, notes: NoteScores) -> pl.DataFrame:
+    """With the published model's risks, and each section's probability under its own name."""
+    return with_risks(stays.cohort, PUBLISHED).with_columns(
+        notes.of(stays.cohort, stays.whole, section)[NOTE_PROBABILITY].alias(section.value)
+        for section in Section
+    )
+
+
+def _split(
+    data: Iterable[pl.DataFrame], external: Mapping[str, pl.DataFrame], design: Design
+) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    development = everyone = pl.concat(data, how="diagonal")
+    sets = {}
+    if design.temporal_from:
+        development, sets["Temporal"] = splits.temporal_split(development, design.temporal_from)
+    if design.held_out:
+        development, internal = splits.random_split(development, design.held_out)
+        sets = {INTERNAL: internal, **sets}
+    _require_deaths(development[DIED])
+    for name, table in external.items():
+        if table.is_empty():
+            raise InputError(f"{name} has no stay in GRACE-ICU's cohort")
+        sets[f"External: {name}"] = splits.external_split(everyone, table).validation
+    return development, sets
+
+
+def _require_deaths(died: pl.Series) -> None:
+    metrics.require_both_outcomes(died, DIED, FEWEST_DEATHS)
+
+
+def _fit(learners: Mapping[str, Learner], table: pl.DataFrame, stage: str) -> dict[str, Fitted]:
+    return {name: learn(table) for name, learn in progress(learners.items(), stage)}
+
+
+def _predict(models: Mapping[str, Fitted], table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(**{name: model.risk(table) for name, model in models.items()})

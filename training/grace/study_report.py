@@ -1,0 +1,198 @@
+"""The study as a report, in the paper's order, and as a model that the service takes."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from scoring.grace_icu import AXES, PAPER_CUT_OFF, GraceModel
+from scoring.model_folder import ModelFile, fingerprint
+from training.evaluation import papers
+from training.evaluation.flow import flow_table
+from training.evaluation.performance import BRIEF, Validation, account
+from training.evaluation.provenance import provenance
+from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
+from training.grace import nomogram
+from training.grace.cautions import note_cautions, published_cautions
+from training.grace.columns import DIED, NOTE_PROBABILITY
+from training.grace.comparators import Tuned
+from training.grace.learners import Refit
+from training.grace.notes_report import notes_section
+from training.grace.stays import SEVERITY_SCORES, STRUCTURED_CUT_OFF, conventions_table
+from training.grace.study import FOLDS, INTERNAL, Study, has_notes
+from training.grace.variables_report import model_section, selection_section
+from training.table_one import grace_icu_table
+
+NOTE_ALONE = f"{NOTE_PROBABILITY} alone"
+TUNED = {"random_forest": "Random forest", "xgboost": "XGBoost"}
+PUBLISHED_MODELS = {
+    "grace_icu": "GRACE-ICU, published",
+    "structured": "Published, without the note",
+}
+MODELS = {
+    "refit": "GRACE-ICU, refitted",
+    "refit_structured": "Structured only",
+    NOTE_ALONE: "Note only",
+    "saps_ii_risk": "SAPS II",
+    "sofa_risk": "SOFA",
+    **PUBLISHED_MODELS,
+    "selected": "Selected afresh",
+    **TUNED,
+    **SEVERITY_SCORES,
+}
+
+
+def study_report(study: Study) -> Report:
+    validations = {name: _validation(study, name) for name in study.sets}
+    design = study.design
+    internal = f"{design.held_out:.0%} of patients" if design.held_out else f"{FOLDS} folds"
+    return Report(
+        "The GRACE-ICU study",
+        {
+            "Development": f"{len(study.development):,} stays, of whom "
+            f"{study.development[DIED].sum():,} died in hospital",
+            "Internal validation": f"{internal}, split by patient",
+            "Note model": study.notes.model.version,
+            "Refitted model": _refitted(study).version,
+        },
+        [
+            _summary(study, validations),
+            _cohort(study),
+            _published(study, validations),
+            selection_section(study),
+            model_section(study),
+            *(Section(name, account(validation)) for name, validation in validations.items()),
+            notes_section(study),
+            _tuning(study),
+        ],
+    )
+
+
+def model_file(study: Study) -> ModelFile[GraceModel]:
+    held_out = {
+        name: validation.estimates["refit"]
+        for name in study.sets
+        if (validation := study.validation(name, {"refit": ""})).measurable
+    }
+    made = provenance("icu-risk train grace-icu", study.development, DIED, held_out)
+    return ModelFile(features=list(AXES), provenance=made, model=_refitted(study))
+
+
+def predictions(study: Study) -> pl.DataFrame:
+    """Every held-out risk, in the form that `icu-risk evaluate` reads."""
+    tables = (
+        table.select(
+            "stay",
+            "patient",
+            set=pl.lit(name),
+            outcome=pl.col(DIED).cast(pl.Int8),
+            **{c.replace(" ", "_"): c for c in _validation(study, name).models},
+        )
+        for name, table in study.sets.items()
+    )
+    return pl.concat(tables, how="diagonal")
+
+
+def _refitted(study: Study) -> GraceModel:
+    """Not `calibrated`: that is claimed only by a hospital, for its own patients."""
+    whole, structured = (study.model(n, Refit).nomogram for n in ("refit", "refit_structured"))
+    note_version = study.notes.model.version if whole.terms["note_score"].weight else None
+    return GraceModel(
+        version=f"refit-{fingerprint([whole, structured, note_version])}",
+        nomogram=whole,
+        structured=structured,
+        note_version=note_version,
+    )
+
+
+def _validation(study: Study, name: str) -> Validation:
+    table = study.sets[name]
+    models = {
+        column: label
+        for column, label in (MODELS | dict(study.design.outside)).items()
+        if column in table.columns and table[column].count()
+        if column not in (NOTE_ALONE, "structured") or has_notes(table)
+    }
+    validation = study.validation(name, models)
+    papers_own = {"grace_icu": PAPER_CUT_OFF, "structured": STRUCTURED_CUT_OFF}
+    return replace(validation, thresholds={**validation.thresholds, **papers_own})
+
+
+def _summary(study: Study, validations: dict[str, Validation]) -> Section:
+    measured = {name: v.estimates for name, v in validations.items() if v.measurable}
+    labels = MODELS | dict(study.design.outside)
+    counts: list[Row] = [
+        {"Model": count} | {name: v.counts()[count] for name, v in validations.items()}
+        for count in ("Stays", "Events")
+    ]
+    aurocs: list[Row] = [
+        {"Model": label} | cells
+        for column, label in labels.items()
+        if (cells := {name: e[column]["auroc"] for name, e in measured.items() if column in e})
+    ]
+    blocks: list[Block] = [
+        Text(
+            "No model is measured on a patient whom it was fitted on. Imputation, selection and "
+            "tuning see training stays only."
+        )
+    ]
+    events, weights = int(study.development[DIED].sum()), len(AXES)
+    if events < 20 * weights:
+        blocks.append(
+            Caution(
+                f"The refit has {events} deaths for {weights} weights, so it is unstable. Prefer "
+                "the published model, recalibrated, unless the refit clearly beats it below."
+            )
+        )
+    everyone = pl.concat(table.select("dataset") for table in study.sets.values())
+    blocks += [*published_cautions(everyone), *note_cautions(study.notes, everyone)]
+    note = "A model that lacks some of a set's stays is in that set's own section."
+    return Section(
+        "Summary",
+        [*blocks, Table("AUROC as measured here", counts + aurocs, note), papers.GRACE_ICU],
+    )
+
+
+def _cohort(study: Study) -> Section:
+    sets = {"Development": study.development} | {
+        name: table
+        for name, table in study.sets.items()
+        if name != INTERNAL or not study.fold_models
+    }
+    tables = [
+        Table(f"Patients: {name}", grace_icu_table({"All": table}).to_dicts(), folded=index > 0)
+        for index, (name, table) in enumerate(sets.items())
+    ]
+    return Section("Cohort", [flow_table(study.flows), *tables])
+
+
+def _published(study: Study, validations: dict[str, Validation]) -> Section:
+    rows: list[Row] = []
+    for name, validation in validations.items():
+        fixed = (*PUBLISHED_MODELS, *SEVERITY_SCORES)
+        same = validation.only(*(column for column in fixed if column in validation.models))
+        rows += [
+            {"Set": name, "Model": row["Model"], **same.counts(), **row} for row in same.rows(BRIEF)
+        ]
+    return Section(
+        "The published model",
+        [
+            Table(
+                "Beside the severity scores, on the stays that have them all",
+                rows,
+                "None of these was fitted here. Above 1, observed / expected means that more "
+                "patients died than the model said.",
+            ),
+            conventions_table(study.sets, nomogram.PAPER, study.design.resamples),
+            nomogram.picture("The published nomogram", nomogram.PAPER),
+        ],
+    )
+
+
+def _tuning(study: Study) -> Section:
+    rows: list[Row] = [
+        {"Model": label, "Setting": setting, "Value": value}
+        for column, label in TUNED.items()
+        for setting, value in study.model(column, Tuned).settings.items()
+    ]
+    note = f"The best of {study.design.trials} trials of Bayesian search, on the development set."
+    return Section("Tuning", [Table("The comparators' settings", rows, note)])
