@@ -1,0 +1,42 @@
+"""What the demo says in the terminal once it is up."""
+
+import webbrowser
+from urllib.parse import urlencode
+
+from rich.console import Console, Group
+from rich.markdown import Markdown
+from rich.panel import Panel
+from rich.text import Text
+
+from cds_service.demo.cases import cases
+from cds_service.demo.client import USERS, DemoClient
+from cds_service.settings import SANDBOX
+
+
+def welcome(url: str, open_browser: bool) -> None:
+    console = Console(highlight=False, markup=False)
+    patient, case = next(iter(cases().items()))
+    cards = DemoClient(url).patient_view(patient, USERS["a"]).cards
+    console.print(f"\nCards for {patient} ({case.story.lower()}), from a patient-view call:\n")
+    for card in cards:
+        body = Group(Text(card.summary, style="bold"), "", Markdown(card.detail or ""))
+        title = Text(f"{card.indicator} · {card.source.label}")
+        colour = "yellow" if card.indicator == "warning" else "cyan"
+        width = min(console.width, 124)
+        console.print(
+            Panel(body, title=title, title_align="left", border_style=colour, width=width)
+        )
+    console.print(f"\nThe synthetic ward:\n  {url}/ward\n")
+    console.print(f"The CDS Hooks sandbox:\n  {sandbox_url(url, patient)}\n", soft_wrap=True)
+    console.print("Press Ctrl-C to stop.")
+    if open_browser and console.is_terminal:
+        webbrowser.open(f"{url}/ward")
+
+
+def sandbox_url(url: str, patient: str) -> str:
+    wanted = {
+        "serviceDiscoveryURL": f"{url}/cds-services",
+        "fhirServiceUrl": f"{url}/fhir",
+        "patientId": patient,
+    }
+    return f"{SANDBOX}/?{urlencode(wanted, safe=':/')}"

@@ -1,0 +1,118 @@
+"""Who may see what.
+
+A card's link or a launch in a chart grants one assessment. A sign-in with user-level scope opens
+the ward, and there the EHR decides: a patient is shown only if the user's own token can read them.
+"""
+
+import time
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import partial
+
+from cryptography.fernet import Fernet
+from flask import g, session
+from msgspec import Struct
+from werkzeug.exceptions import Forbidden
+
+from cds_service.service import current_service
+from cds_service.store import SITE, Saved, Scope
+from fhir_mapping.errors import FhirError, NotFoundError, RefusedError
+from fhir_mapping.resources import Patient
+
+MOST_GRANTS = 12
+"""The cookie holds them, and has room for only so many."""
+
+
+class Viewer(Struct, frozen=True):
+    """A user who is signed in to one FHIR server."""
+
+    user: str
+    server: str
+    token: str | None
+
+
+class _Login(Struct, frozen=True):
+    """The key to `sealed_token` is in the cookie alone, so a copy of the store holds no token."""
+
+    server: str
+    sealed_token: bytes
+
+
+def grant(assessment_id: str, user: str) -> None:
+    _become(user)
+    others = [entry for entry in session.get("grants", []) if entry[0] != assessment_id]
+    until = int(time.time() + _lifetime().total_seconds())
+    session["grants"] = [*others, [assessment_id, until]][-MOST_GRANTS:]
+
+
+def sign_in(viewer: Viewer, token_lifetime: timedelta | None) -> None:
+    _become(viewer.user)
+    seal = Fernet.generate_key()
+    login = _Login(viewer.server, Fernet(seal).encrypt((viewer.token or "").encode()))
+    with current_service().store.write() as tx:
+        key = tx.sessions.open(login, min(_lifetime(), token_lifetime or _lifetime()))
+    session["login"] = [key, seal]
+
+
+def sign_out() -> None:
+    if login := session.get("login"):
+        with current_service().store.write() as tx:
+            tx.sessions.close(login[0], _Login)
+    session.clear()
+
+
+def signed_in() -> Viewer | None:
+    if "viewer" not in g:
+        g.viewer = _viewer_from_cookie()
+    viewer: Viewer | None = g.viewer
+    return viewer
+
+
+def open_assessment(assessment_id: str) -> tuple[Saved, str]:
+    """The assessment and who is looking. One that does not exist is refused in the same words."""
+    with current_service().store.read() as tx:
+        saved = tx.assessments.get(assessment_id)
+    if saved and dict(session.get("grants", [])).get(saved.id, 0) > time.time():
+        return saved, session["user"]
+    viewer = signed_in()
+    on_their_ward = saved and viewer and saved.scope == Scope(SITE, viewer.server)
+    if saved and viewer and on_their_ward and readable(viewer, [saved.assessment.stay.patient]):
+        return saved, viewer.user
+    raise Forbidden("This page is not open to you, or has timed out. Open it again from the chart.")
+
+
+def readable(viewer: Viewer, patients: Iterable[str]) -> set[str]:
+    """Asked afresh each time, and by id, since that is the one way that every EHR supports."""
+    service = current_service()
+    if (server := service.settings.server(viewer.server)) is None:
+        return set()
+    client = service.client(server, viewer.token)
+    asked = list(set(patients))
+    answers = client.gather([partial(client.read, Patient, patient) for patient in asked])
+    for answer in answers:
+        # An outage says nothing of who may be seen, and must not pass for a shorter ward.
+        if isinstance(answer, FhirError) and not isinstance(answer, RefusedError | NotFoundError):
+            raise answer
+    return {p for p, answer in zip(asked, answers, strict=True) if isinstance(answer, Patient)}
+
+
+def _viewer_from_cookie() -> Viewer | None:
+    if "login" not in session:
+        return None
+    key, seal = session["login"]
+    with current_service().store.read() as tx:
+        login = tx.sessions.get(key, _Login)
+    if login is None:
+        return None
+    return Viewer(session["user"], login.server, Fernet(seal).decrypt(login.sealed_token).decode())
+
+
+def _become(user: str) -> None:
+    """On a shared workstation, nothing that the last user opened passes to the next."""
+    if session.get("user", user) != user:
+        sign_out()
+    session["user"] = user
+
+
+def _lifetime() -> timedelta:
+    return timedelta(minutes=current_service().settings.pages.session_minutes)

@@ -1,0 +1,84 @@
+"""What every page has in common: its headers, its cookie, its errors and its templates' globals."""
+
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Blueprint, Flask, Response, render_template, request, url_for
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import Forbidden, HTTPException, ServiceUnavailable
+
+from cds_service.cards import wording
+from cds_service.service import current_service
+from cds_service.settings import Settings
+from cds_service.store import StoreError
+from fhir_mapping.errors import FhirError
+
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'"
+)
+
+
+def install(app: Flask) -> None:
+    settings: Settings = app.extensions["service"].settings
+    framed = bool(settings.pages.frame_ancestors)
+    app.config.update(
+        SESSION_COOKIE_NAME="icu_risk",
+        SESSION_COOKIE_SECURE=settings.public_url.startswith("https:"),
+        # Inside an EHR's frame the cookie is a third party's, which browsers keep only like this.
+        SESSION_COOKIE_SAMESITE="None" if framed else "Lax",
+        SESSION_COOKIE_PARTITIONED=framed,
+    )
+    app.jinja_env.undefined = StrictUndefined
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.globals.update(address=address, words=wording, settings=settings)
+    shared = {"template_folder": "templates", "static_folder": "static"}
+    app.register_blueprint(Blueprint("pages", __name__, static_url_path="/static", **shared))
+
+
+def page_blueprint(name: str, import_name: str = __name__, **options: Any) -> Blueprint:
+    blueprint = Blueprint(name, import_name, **options)
+    blueprint.before_request(_refuse_other_sites)
+    blueprint.after_request(_protect)
+    blueprint.context_processor(lambda: {"now": local_now()})
+    for error in (HTTPException, StoreError, FhirError):
+        blueprint.register_error_handler(error, _error_page)
+    return blueprint
+
+
+def address(endpoint: str, **values: Any) -> str:
+    """A page's path as the browser sees it, behind whatever prefix the public URL has."""
+    return urlsplit(current_service().settings.public_url).path + url_for(endpoint, **values)
+
+
+def local_now() -> datetime:
+    return datetime.now(current_service().settings.site.zone)
+
+
+def _refuse_other_sites() -> None:
+    """CSRF: a browser says where each form comes from, and no page can make it lie."""
+    if request.method != "POST":
+        return
+    public = urlsplit(current_service().settings.public_url)
+    if relation := request.headers.get("Sec-Fetch-Site"):
+        ours = relation == "same-origin"
+    else:
+        ours = request.origin in (None, f"{public.scheme}://{public.netloc}")
+    if not ours:
+        raise Forbidden("This form was sent from another site.")
+
+
+def _protect(response: Response) -> Response:
+    ancestors = " ".join(current_service().settings.pages.frame_ancestors) or "'none'"
+    response.headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors {ancestors}"
+    response.headers["Cache-Control"] = "no-store"
+    response.headers["Referrer-Policy"] = "same-origin"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
+
+
+def _error_page(error: Exception) -> tuple[str, int]:
+    if not isinstance(error, HTTPException):
+        error = ServiceUnavailable(f"{wording.sentence(str(error))} Try again in a moment.")
+    return render_template("pages/error.html", message=error.description), error.code or 500

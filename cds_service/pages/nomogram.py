@@ -1,0 +1,85 @@
+"""The patient's place on the GRACE-ICU nomogram."""
+
+from math import ceil
+from typing import NamedTuple
+
+from cds_service.cards import wording
+from cds_service.pages.scale import Scale, Tick
+from scoring.assessment import GraceScore, Input
+from scoring.grace_icu import AXES, PAPER_CUT_OFF, Nomogram, Term
+from scoring.logistic import logit
+
+RISK_TICKS = (0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
+LOG_ODDS = Scale(logit(0.003), logit(0.99))
+
+
+class Line(NamedTuple):
+    """One input's axis, with all axes on the same scale of points."""
+
+    ends: list[Tick]
+    reference: float
+    patient: float
+
+
+class Row(NamedTuple):
+    name: str
+    label: str
+    used: Input
+    rank: int | None
+    """Its place among the drivers."""
+    line: Line | None
+
+
+class Total(NamedTuple):
+    """Points above the line, and the risk that they mean below it."""
+
+    points: list[Tick]
+    risks: list[Tick]
+    cut_off: float
+    patient: float
+
+
+def rows(score: GraceScore, model: Nomogram | None) -> list[Row]:
+    """Drivers come first. Without the model that made the score, there are no axes to draw."""
+    ranks = {name: rank for rank, name in enumerate(score.drivers, 1)}
+    lines = _lines(score, model) if model else {}
+    return [
+        Row(name, AXES[name].label, score.inputs[name], ranks.get(name), lines.get(name))
+        for name in dict.fromkeys([*score.drivers, *score.inputs])
+    ]
+
+
+def total(score: GraceScore, model: Nomogram) -> Total:
+    points = (
+        Tick(LOG_ODDS.at(model.intercept + model.slope * mark), str(mark))
+        for mark in range(0, 400, 20)
+    )
+    return Total(
+        points=[tick for tick in points if 0 < tick.at < 100],
+        risks=[Tick(LOG_ODDS.at(logit(risk)), wording.percent(risk)) for risk in RISK_TICKS],
+        cut_off=LOG_ODDS.at(logit(PAPER_CUT_OFF)),
+        patient=LOG_ODDS.at(model.intercept + model.slope * score.points),
+    )
+
+
+def _lines(score: GraceScore, model: Nomogram) -> dict[str, Line]:
+    # The note's axis is so long that it would squeeze the rest, so it is cut where they end.
+    reached = [used.points for used in score.inputs.values()] + [
+        term.points(end)
+        for name, term in model.terms.items()
+        if name != "note_score"
+        for end in AXES[name].span
+    ]
+    scale = Scale(min(0, *reached), 10 * ceil(max(reached) / 10))
+    return {
+        name: _line(name, model.terms[name], used, scale) for name, used in score.inputs.items()
+    }
+
+
+def _line(name: str, term: Term, used: Input, scale: Scale) -> Line:
+    axis = AXES[name]
+    low, high = axis.span
+    if term.points(high) > scale.end:
+        high = term.origin + scale.end / term.weight
+    ends = [Tick(scale.at(term.points(end)), wording.value(name, end)) for end in (low, high)]
+    return Line(sorted(ends), scale.at(term.points(axis.reference)), scale.at(used.points))

@@ -1,0 +1,152 @@
+"""SMART App Launch, from an EHR or standalone. Authlib does the OAuth, PKCE and OpenID Connect."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.flask_client import OAuth
+from flask import Flask, current_app, redirect, render_template, request, session
+from msgspec import Struct
+from requests import RequestException
+from werkzeug import Response
+from werkzeug.exceptions import BadGateway, Forbidden, NotFound
+
+from cds_service.pages import access
+from cds_service.pages.frame import address, page_blueprint
+from cds_service.service import current_service
+from cds_service.store import Saved
+
+log = logging.getLogger(__name__)
+blueprint = page_blueprint("smart", url_prefix="/smart")
+
+STANDALONE_SCOPE = "openid fhirUser user/Patient.read"
+EHR_SCOPE = f"launch patient/Patient.read {STANDALONE_SCOPE}"
+TIMEOUT_SECONDS = 10
+CURRENT_FOR = timedelta(hours=1)
+"""Opening a chart fires the hook, so its assessment has been confirmed within this time."""
+
+_CLINICIAN = re.compile(r"(?:^|/)(Practitioner(?:Role)?/[^/]+)$")
+_READS_AS_USER = re.compile(r"user/(Patient|\*)\.(read|\*|c?ru?d?s?)")
+
+
+class _Identity(Struct, rename="camel"):
+    fhir_user: str = ""
+
+
+class _Launch(Struct):
+    """The token response."""
+
+    access_token: str
+    scope: str = ""
+    expires_in: int | None = None
+    patient: str | None = None
+    app_context: str | None = msgspec.field(default=None, name="appContext")
+
+
+def install(app: Flask) -> None:
+    oauth = OAuth(app)
+    app.extensions["smart"] = {
+        server.url: oauth.register(
+            f"server{number}",
+            client_id=server.smart_client_id,
+            client_secret=server.smart_client_secret
+            and server.smart_client_secret.get_secret_value(),
+            server_metadata_url=f"{server.url}/.well-known/smart-configuration",
+            client_kwargs={
+                "code_challenge_method": "S256",
+                "default_timeout": TIMEOUT_SECONDS,
+                "headers": {"Accept": "application/json"},
+            },
+        )
+        for number, server in enumerate(app.extensions["service"].settings.fhir_servers)
+        if server.smart_client_id
+    }
+    app.register_blueprint(blueprint)
+
+
+@blueprint.get("/launch")
+def launch() -> Response:
+    server = request.args.get("iss", "").rstrip("/")
+    if (client := current_app.extensions["smart"].get(server)) is None:
+        raise Forbidden("This service is not set up to sign in with that EHR.")
+    session["launching"] = server
+    from_ehr = request.args.get("launch")
+    asked = {"scope": EHR_SCOPE, "launch": from_ehr} if from_ehr else {"scope": STANDALONE_SCOPE}
+    back = f"{current_service().settings.public_url}/smart/callback"
+    with _talking_to_the_ehr():
+        response: Response = client.authorize_redirect(back, aud=server, **asked)
+    return response
+
+
+@blueprint.get("/callback")
+def callback() -> Response:
+    server = session.pop("launching", None)
+    if (client := current_app.extensions["smart"].get(server)) is None:
+        raise Forbidden("This sign-in was not started here. Launch the app again.")
+    with _talking_to_the_ehr():
+        token = client.authorize_access_token()
+        launched = msgspec.convert(dict(token), _Launch, strict=False)
+        identity = msgspec.convert(dict(token.get("userinfo") or {}), _Identity)
+    if not (clinician := _CLINICIAN.search(identity.fhir_user)):
+        raise Forbidden("These pages are for clinicians, and the EHR did not sign you in as one.")
+    viewer = access.Viewer(clinician[1], server, launched.access_token)
+    if sees_ward := any(map(_READS_AS_USER.fullmatch, launched.scope.split())):
+        access.sign_in(viewer, timedelta(seconds=launched.expires_in or 0))
+    if launched.patient or launched.app_context:
+        saved = _launched_assessment(viewer, launched)
+        access.grant(saved.id, viewer.user)
+        return redirect(address("explanation.page", assessment_id=saved.id))
+    if not sees_ward:
+        raise Forbidden("The ward list needs user-level access, which the EHR did not grant.")
+    return redirect(address("ward.page"))
+
+
+@blueprint.post("/sign-out")
+def sign_out() -> str:
+    access.sign_out()
+    return render_template("pages/sign_in.html", signed_out=True)
+
+
+def _launched_assessment(viewer: access.Viewer, launched: _Launch) -> Saved:
+    saved = _named(launched.app_context) if launched.app_context else _current(viewer, launched)
+    patient = saved.assessment.stay.patient if saved else launched.patient
+    in_context = launched.patient in (None, patient)
+    on_this_server = saved is None or saved.scope.server == viewer.server
+    if not (patient and in_context and on_this_server and access.readable(viewer, [patient])):
+        raise Forbidden("The EHR does not give you access to that patient in this launch.")
+    if saved is None:
+        raise NotFound("This patient has no current day-1 ICU assessment.")
+    return saved
+
+
+def _named(assessment_id: str) -> Saved | None:
+    with current_service().store.read() as tx:
+        return tx.assessments.get(assessment_id)
+
+
+def _current(viewer: access.Viewer, launched: _Launch) -> Saved | None:
+    """For a launch from the chart's menu, which names a patient and no card."""
+    with current_service().store.read() as tx:
+        beds = tx.ward.beds(viewer.server)
+        history = tx.assessments.of_patient(launched.patient or "")
+    since = datetime.now(UTC) - CURRENT_FOR
+    recent = [s for s in history if s.scope.server == viewer.server and s.confirmed_at > since]
+    scheduled = [bed.saved for bed in beds if bed.saved and bed.stay.patient == launched.patient]
+    return max([*recent, *scheduled], key=lambda saved: saved.confirmed_at, default=None)
+
+
+@contextmanager
+def _talking_to_the_ehr() -> Iterator[None]:
+    try:
+        yield
+    except AuthlibBaseError as error:
+        log.warning("a SMART sign-in was refused", exc_info=True)
+        raise Forbidden("The EHR did not confirm this sign-in. Launch the app again.") from error
+    # Authlib raises RuntimeError for a server whose configuration lacks an endpoint or its keys.
+    except (RequestException, RuntimeError, ValueError) as error:
+        log.warning("a SMART server failed", exc_info=True)
+        raise BadGateway("The EHR's sign-in service gave no usable answer.") from error

@@ -1,0 +1,177 @@
+"""The ward list: the service's own scheduled results for every current ICU stay."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from io import StringIO
+from typing import Any, NamedTuple
+
+from flask import Response, redirect, render_template, request
+from werkzeug import Response as Redirect
+from werkzeug.exceptions import BadRequest, Forbidden
+
+from cds_service.cards import wording
+from cds_service.cards.build import plos_is_current
+from cds_service.csv_output import write_csv
+from cds_service.pages import access
+from cds_service.pages.frame import address, local_now, page_blueprint
+from cds_service.service import current_service
+from cds_service.store import Bed
+from scoring import eligibility
+from scoring.assessment import GraceScore, PlosScore, Status, Unscored
+
+blueprint = page_blueprint("ward")
+
+NO_NUMBER = {
+    Status.TOO_EARLY: "Too early",
+    Status.INELIGIBLE: "Not applicable",
+    Status.INSUFFICIENT_DATA: "Too little data",
+    Status.UNAVAILABLE: "Not available",
+}
+
+
+class Cell(NamedTuple):
+    status: Status
+    risk: float | None = None
+    high: bool = False
+    remark: str = ""
+
+
+class Row(NamedTuple):
+    bed: Bed
+    mortality: Cell
+    plos: Cell
+    gaps: list[str]
+
+
+# Each column's key, and whether it first sorts downward. Rows with no value always come last.
+SORTS: dict[str, tuple[Callable[[Row], Any], bool]] = {
+    "patient": (lambda row: row.bed.stay.name.casefold(), False),
+    "unit": (lambda row: row.bed.stay.unit.casefold(), False),
+    "mortality": (lambda row: row.mortality.risk, True),
+    "plos": (lambda row: row.plos.risk, True),
+    "due": (lambda row: row.bed.stay.due, True),
+    "gaps": (lambda row: len(row.gaps), True),
+}
+COLUMNS = (
+    *("patient", "name", "record_number", "unit", "age", "icu_start", "due", "comfort_care"),
+    *(f"{score}_{part}" for score in ("mortality", "plos") for part in Cell._fields),
+    "gaps",
+)
+
+
+@blueprint.get("/")
+def home() -> Redirect:
+    return redirect(address("ward.page"))
+
+
+@blueprint.get("/ward")
+def page() -> tuple[str, int]:
+    if (viewer := access.signed_in()) is None:
+        return render_template("pages/sign_in.html", signed_out=False), 403
+    with current_service().store.read() as tx:
+        beds, census = tx.ward.beds(viewer.server), tx.jobs.census(viewer.server)
+    visible, assessor = _visible(viewer, beds), current_service().assessor
+    shown = render_template(
+        ["demo/ward.html", "pages/ward.html"],  # only the demo has the first
+        rows=_chosen(viewer, visible, "ward"),
+        units=sorted({bed.stay.unit for bed in visible} - {""}),
+        hidden=len(beds) - len(visible),
+        census=census,
+        stale=census and (census.problem or local_now() - census.due_at > timedelta(minutes=10)),
+        calibrated=assessor.grace_icu.calibrated and assessor.plos.calibrated,
+        user=viewer.user,
+        has_ward=True,
+        no_number=NO_NUMBER,
+        sorts=SORTS,
+        **_choices(),
+    )
+    return shown, 200
+
+
+@blueprint.get("/ward.csv")
+def export() -> Response:
+    if (viewer := access.signed_in()) is None:
+        raise Forbidden("Sign in to export the ward list.")
+    with current_service().store.read() as tx:
+        beds = tx.ward.beds(viewer.server)
+    # The byte order mark tells Excel that the names are in UTF-8.
+    file = StringIO()
+    file.write("\ufeff")
+    write_csv(file, COLUMNS, map(_flat, _chosen(viewer, _visible(viewer, beds), "ward-export")))
+    saved_as = {"Content-Disposition": "attachment; filename=icu-ward.csv"}
+    return Response(file.getvalue(), mimetype="text/csv", headers=saved_as)
+
+
+def _visible(viewer: access.Viewer, beds: list[Bed]) -> list[Bed]:
+    allowed = access.readable(viewer, (bed.stay.patient for bed in beds))
+    return [bed for bed in beds if bed.stay.patient in allowed]
+
+
+def _choices() -> dict[str, Any]:
+    sort, order = request.args.get("sort", "mortality"), request.args.get("order")
+    if sort not in SORTS:
+        raise BadRequest(f"The list can be sorted by {', '.join(SORTS)}.")
+    downward = order == "down" if order else SORTS[sort][1]
+    return {"unit": request.args.get("unit") or None, "sort": sort, "downward": downward}
+
+
+def _chosen(viewer: access.Viewer, beds: list[Bed], action: str) -> list[Row]:
+    """Filtered and sorted as the address asks, and put on record."""
+    choices, now = _choices(), local_now()
+    beds = [bed for bed in beds if choices["unit"] in (None, bed.stay.unit)]
+    with current_service().store.write() as tx:
+        tx.audit.record_ward(viewer.user, action, beds)
+    rows, (key, _) = [_row(bed, now) for bed in beds], SORTS[choices["sort"]]
+    valued = [row for row in rows if key(row) is not None]
+    return sorted(valued, key=key, reverse=choices["downward"]) + [
+        r for r in rows if key(r) is None
+    ]
+
+
+def _row(bed: Bed, now: datetime) -> Row:
+    grace: GraceScore | Unscored
+    plos: PlosScore | Unscored
+    if bed.saved:
+        grace, plos = bed.saved.assessment.grace_icu, bed.saved.assessment.plos
+    else:
+        pending = Unscored(Status.UNAVAILABLE, bed.problem or "waiting to be scored")
+        why = eligibility.bar_to_any_score(bed.stay, now) or pending
+        withheld = current_service().assessor.withhold(bed.stay, why)
+        grace, plos = withheld.grace_icu, withheld.plos
+    thresholds = current_service().settings.cards
+    mortality, stay = (
+        _cell(grace, thresholds.mortality_warning),
+        _cell(plos, thresholds.plos_warning),
+    )
+    if stay.risk and not plos_is_current(bed.stay, now):
+        stay = stay._replace(high=False, remark="estimate made at 24 h")
+    if bed.comfort_care:
+        mortality, stay = mortality._replace(high=False), stay._replace(high=False)
+    gaps = [
+        *(wording.gaps(grace) if isinstance(grace, GraceScore) else ()),
+        *(plos.missing if isinstance(plos, PlosScore) else ()),
+    ]
+    return Row(bed, mortality, stay, list({gap.casefold(): gap for gap in gaps}.values()))
+
+
+def _cell(score: GraceScore | PlosScore | Unscored, threshold: float) -> Cell:
+    if isinstance(score, Unscored):
+        return Cell(score.status, remark="" if score.status is Status.TOO_EARLY else score.reason)
+    return Cell(score.status, score.risk, wording.reaches(score.risk, threshold))
+
+
+def _flat(row: Row) -> dict[str, object]:
+    stay = row.bed.stay
+    about = (stay.patient, stay.name, stay.record_number, stay.unit, stay.age)
+    times = (stay.start.isoformat(), stay.due.isoformat())
+    cells = (
+        cell._replace(risk=cell.risk and round(cell.risk, 4)) for cell in (row.mortality, row.plos)
+    )
+    values = (
+        *about,
+        *times,
+        row.bed.comfort_care,
+        *(p for c in cells for p in c),
+        "; ".join(row.gaps),
+    )
+    return dict(zip(COLUMNS, values, strict=True))
