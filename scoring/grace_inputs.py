@@ -14,9 +14,9 @@ REQUIRED = {
 }
 MEDIAN_BRADEN = 14
 
-# Means for patients of 65 and over in the eICU demo, for sites that do not supply the source.
-EXPECTED_VENTILATION = 0.35
-EXPECTED_DISEASE_POINTS = 1.6
+# Means in the eICU demo's GRACE-ICU cohort, for sites that do not supply the source.
+EXPECTED_VENTILATION = 0.34
+EXPECTED_DISEASE_POINTS = 2.4
 
 
 def structured_inputs(features: Features) -> dict[str, Feature] | Unscored:

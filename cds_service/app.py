@@ -1,0 +1,62 @@
+"""The Flask application."""
+
+import logging
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, request
+from flask_cors import CORS
+from werkzeug.exceptions import Forbidden, HTTPException
+
+from cds_service import pages
+from cds_service.hooks import routes
+from cds_service.operations import operations
+from cds_service.replies import error_reply
+from cds_service.service import Service
+from cds_service.settings import Settings, is_loopback
+from cds_service.store import StoreError
+
+log = logging.getLogger(__name__)
+
+LOOPBACK_ORIGINS = r"http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?\Z"
+
+
+def create_app(settings: Settings) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.extensions["service"] = service = Service(settings)
+    app.secret_key = service.secret_key
+    app.config["MAX_CONTENT_LENGTH"] = int(settings.limits.body_mb * 2**20)
+
+    app.register_blueprint(operations)
+    if settings.no_auth:
+        app.before_request(_refuse_other_hosts)
+    routes.register(app, service)
+    pages.register(app)
+    CORS(
+        app,
+        resources="/cds-services*",
+        origins=[*settings.cors_origins, *([LOOPBACK_ORIGINS] if settings.no_auth else [])],
+        allow_headers=["Authorization", "Content-Type"],
+        allow_private_network=True,
+        always_send=False,
+        max_age=600,
+    )
+    app.register_error_handler(HTTPException, _refusal)
+    app.register_error_handler(StoreError, _store_failure)
+    return app
+
+
+def _refuse_other_hosts() -> None:
+    """A web page can point a name of its own at 127.0.0.1, and would then need no CORS."""
+    if not is_loopback(urlsplit(f"//{request.host}").hostname):
+        raise Forbidden("without authentication, only a loopback address is served")
+
+
+def _refusal(error: HTTPException) -> Response:
+    reply = error_reply(error.code or 500, error.description or error.name)
+    reply.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
+    return reply
+
+
+def _store_failure(error: StoreError) -> Response:
+    log.error("%s", error)
+    return error_reply(503, str(error))

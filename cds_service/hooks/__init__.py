@@ -1,0 +1,1 @@
+"""The CDS Hooks endpoints: discovery, the patient-view service and its feedback."""

@@ -1,0 +1,155 @@
+"""The answer to a patient-view call: find the stay, assess it, record it, and make its cards."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+from werkzeug.exceptions import Forbidden, PreconditionFailed
+
+from cds_service import metrics
+from cds_service.cards import Card, build_cards, notice
+from cds_service.hooks.messages import HookCall
+from cds_service.pages.links import card_link
+from cds_service.service import Service
+from cds_service.store import SITE, Saved, Scope, StoreError, Transaction
+from cds_service.trust.callers import Caller
+from fhir_mapping.client import FhirClient
+from fhir_mapping.errors import FhirError, WrongVersionError
+from fhir_mapping.live import LiveRecord
+from scoring.assessment import Assessment, Status, Unscored
+from scoring.chart import Chart, Stay
+from scoring.eligibility import bar_to_any_score
+
+log = logging.getLogger(__name__)
+
+
+def cards_for(service: Service, caller: Caller, call: HookCall) -> list[Card]:
+    if call.context.user_is_patient_or_relative:
+        return []
+    return _PatientView(service, caller, call).cards()
+
+
+def stay_in_view(
+    stays: Sequence[Stay], encounter_id: str | None, now: datetime, finished_too: bool
+) -> Stay | None:
+    """The patient's present ICU stay, unless the chart is open at another of their stays."""
+    named = [stay for stay in stays if encounter_id in (stay.encounter, *stay.encounters)]
+    present = [
+        stay
+        for stay in named or stays
+        if stay.is_under_way(now) or (finished_too and not stay.deceased)
+    ]
+    return max(present, key=lambda stay: (stay.encounter == encounter_id, stay.start), default=None)
+
+
+class _PatientView:
+    def __init__(self, service: Service, caller: Caller, call: HookCall) -> None:
+        self.service, self.settings, self.call = service, service.settings, call
+        self.user = call.context.user_id
+        self.now = datetime.now(self.settings.site.zone)
+        self.scope = Scope(caller.tenant, (call.fhir_server or "").rstrip("/"))
+        self.client = self._client(caller)
+
+    def cards(self) -> list[Card]:
+        context, site = self.call.context, self.settings.site
+        record = LiveRecord(self.client, context.patient_id, self.call.prefetch or {}, site)
+        try:
+            stays = record.stays()
+        except WrongVersionError as error:
+            return [notice("No ICU risk estimate: the FHIR server is not R4", str(error))]
+        except FhirError as error:
+            return self._unreadable(error)
+        stay = stay_in_view(stays, context.encounter_id, self.now, site.score_finished_stays)
+        if stay is None:
+            return self._not_in_icu()
+        try:
+            return self._assessed(record, stay)
+        except StoreError as error:
+            log.error("%s", error)
+            return self._no_number(stay, "the service could not keep a record of it")
+        except Exception:  # a client shows an error as "all clear", which an ICU patient is not
+            log.exception("a stay could not be assessed")
+            return self._no_number(stay, "the service failed")
+
+    def _client(self, caller: Caller) -> FhirClient | None:
+        server = self.settings.server(self.scope.server)
+        if server and server.url in caller.servers:
+            authorization = self.call.fhir_authorization
+            return self.service.client(server, authorization and authorization.access_token)
+        if self.scope.server and not self.settings.no_auth:
+            raise Forbidden("fhirServer is not one of the servers that this caller is trusted for")
+        return None
+
+    def _assessed(self, record: LiveRecord, stay: Stay) -> list[Card]:
+        assessor = self.service.assessor
+        if bar_to_any_score(stay, self.now):
+            chart = Chart(stay=stay)
+        elif recent := self._recent(record, stay):
+            with self.service.store.write() as tx:
+                return self._show(tx, recent)
+        else:
+            chart = record.chart(stay)
+        assessment = assessor.assess(chart, self.now)
+        with self.service.store.write() as tx:
+            return self._show(tx, tx.assessments.save(self.scope, chart, assessment))
+
+    def _recent(self, record: LiveRecord, stay: Stay) -> Saved | None:
+        """A result of the last minutes, for a caller whose own token has just read the patient."""
+        if record.used_prefetch:
+            return None
+        store, models = self.service.store, self.service.assessor.versions
+        oldest = self.now - timedelta(seconds=self.settings.limits.reuse_seconds)
+        with store.read() as tx:
+            scopes = (self.scope, Scope(SITE, self.scope.server))
+            found = filter(None, (tx.assessments.latest(scope, stay, models) for scope in scopes))
+            newest = max(found, key=lambda saved: saved.confirmed_at, default=None)
+            if newest is None or newest.confirmed_at <= oldest:
+                return None
+            if newest.scope == self.scope:
+                return newest
+            chart = tx.assessments.chart(newest.id)
+        if chart is None:
+            return None
+        # The caller's copy is dated as the scheduler's read was, so copying makes it no fresher.
+        with store.write(newest.confirmed_at) as tx:
+            chart = replace(chart, comfort_care=newest.comfort_care)
+            return tx.assessments.save(self.scope, chart, newest.assessment)
+
+    def _show(self, tx: Transaction, saved: Saved) -> list[Card]:
+        dismissed = tx.cards.dismissed(saved.id, self.user)
+        cards = [c for c in self._build(saved.assessment, saved) if c.uuid not in dismissed]
+        tx.cards.show(saved, self.user, cards)
+        tx.audit.record(self.scope, self.user, "cards", saved.assessment.stay.patient, saved.id)
+        return cards
+
+    def _no_number(self, stay: Stay, reason: str) -> list[Card]:
+        withheld = self.service.assessor.withhold(stay, Unscored(Status.UNAVAILABLE, reason))
+        return self._build(withheld, None)
+
+    def _build(self, assessment: Assessment, saved: Saved | None) -> list[Card]:
+        metrics.count_results(assessment, "hook")
+        return build_cards(
+            assessment,
+            assessment_id=saved.id if saved else None,
+            user=self.user,
+            comfort_care=saved.comfort_care if saved else False,
+            link=card_link(self.service, saved, self.user) if saved else None,
+            now=self.now,
+            settings=self.settings.cards,
+        )
+
+    def _unreadable(self, error: FhirError) -> list[Card]:
+        cause = str(error)
+        if self.scope.server and self.client is None:
+            cause += "; fhirServer is not one that the service may call (see serve --fhir-server)"
+        log.warning("patient not read: %s", cause)
+        if self.settings.demo:
+            return [notice("No ICU risk estimate: the patient could not be read", cause)]
+        raise PreconditionFailed(cause)
+
+    def _not_in_icu(self) -> list[Card]:
+        if not self.settings.demo:
+            return []
+        advice = "Choose a patient of the demo's ward, with the sandbox URL that the demo prints."
+        return [notice("No ICU risk estimate: this patient is not in ICU", advice)]

@@ -1,0 +1,103 @@
+"""Routes under /cds-services. Every one of them needs a trusted caller."""
+
+import logging
+import time
+
+from flask import Blueprint, Flask, Response, current_app, request
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import (
+    RequestEntityTooLarge,
+    ServiceUnavailable,
+    TooManyRequests,
+    Unauthorized,
+    UnsupportedMediaType,
+)
+
+from cds_service import metrics
+from cds_service.hooks.messages import FeedbackBatch, HookCall, read_message
+from cds_service.hooks.patient_view import cards_for
+from cds_service.replies import json_reply
+from cds_service.service import Service, current_service
+from cds_service.trust.callers import Caller, Gate, KeysUnavailableError, UntrustedError
+from fhir_mapping.queries import prefetch_templates
+
+log = logging.getLogger(__name__)
+hooks = Blueprint("hooks", __name__)
+
+SERVICE_ID = "icu-day1-risk"
+
+
+def register(app: Flask, service: Service) -> None:
+    app.extensions["gate"] = Gate(service.settings, service.store)
+    app.extensions["rate_limiter"] = FixedWindowRateLimiter(MemoryStorage())
+    app.register_blueprint(hooks)
+
+
+@hooks.get("/cds-services")
+def discovery() -> Response:
+    _admitted_caller()
+    listing = {
+        "id": SERVICE_ID,
+        "hook": "patient-view",
+        "title": "Day-1 ICU risk",
+        "description": "At the end of a patient's first ICU day, the risk of death in hospital "
+        "(GRACE-ICU, age 65 and over) and of an ICU stay of more than three days.",
+        "usageRequirements": "Needs FHIR R4. Whatever is not prefetched is read from fhirServer, "
+        "which the service must have been set up to call.",
+        "prefetch": prefetch_templates(current_service().settings.site),
+    }
+    return json_reply({"services": [listing]})
+
+
+@hooks.post(f"/cds-services/{SERVICE_ID}")
+def patient_view() -> Response:
+    caller = _admitted_caller()
+    call = read_message(_body(), HookCall)
+    return json_reply({"cards": cards_for(current_service(), caller, call)})
+
+
+@hooks.post(f"/cds-services/{SERVICE_ID}/feedback")
+def feedback() -> Response:
+    """Feedback on a card that this caller was never shown is counted, but not kept."""
+    caller = _admitted_caller()
+    given = [item.as_feedback() for item in read_message(_body(), FeedbackBatch).feedback]
+    with current_service().store.write() as tx:
+        kept = [item for item in given if tx.cards.give_feedback(caller.tenant, item)]
+    for item in kept:
+        metrics.FEEDBACK.labels(item.outcome).inc()
+    return json_reply({"recorded": len(kept), "unknownCards": len(given) - len(kept)})
+
+
+def _admitted_caller() -> Caller:
+    gate: Gate = current_app.extensions["gate"]
+    try:
+        caller = gate.admit(request.headers.get("Authorization"), request.path)
+    except UntrustedError as error:
+        log.warning("caller refused: %s", error)
+        raise Unauthorized(str(error), www_authenticate=WWWAuthenticate("bearer")) from None
+    except KeysUnavailableError as error:
+        log.error("%s", error)
+        raise ServiceUnavailable(str(error)) from None
+    _keep_to_the_rate(caller)
+    return caller
+
+
+def _keep_to_the_rate(caller: Caller) -> None:
+    limiter: FixedWindowRateLimiter = current_app.extensions["rate_limiter"]
+    rate = RateLimitItemPerMinute(current_service().settings.limits.calls_per_minute)
+    if not limiter.hit(rate, caller.tenant):
+        wait = limiter.get_window_stats(rate, caller.tenant).reset_time - time.time()
+        raise TooManyRequests(f"more than {rate.amount} calls a minute", retry_after=int(wait) + 1)
+
+
+def _body() -> bytes:
+    if request.content_encoding not in (None, "identity"):
+        raise UnsupportedMediaType("a compressed request is not accepted")
+    try:
+        return request.get_data()
+    except RequestEntityTooLarge:
+        limit = current_service().settings.limits.body_mb
+        raise RequestEntityTooLarge(f"the request is larger than {limit:g} MB") from None

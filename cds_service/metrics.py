@@ -1,0 +1,34 @@
+"""Prometheus metrics. Labels come from fixed sets, never from a request or a chart."""
+
+import os
+
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    generate_latest,
+    multiprocess,
+)
+
+from scoring.assessment import Assessment
+
+REQUEST_SECONDS = Histogram(
+    "icu_risk_request_seconds", "Time to answer an HTTP request.", ["endpoint", "status"]
+)
+NOTE_SECONDS = Histogram("icu_risk_note_seconds", "Time that the note model spends on a note.")
+RESULTS = Counter("icu_risk_results", "Results given or stored.", ["trigger", "score", "status"])
+FEEDBACK = Counter("icu_risk_feedback", "Feedback on cards.", ["outcome"])
+
+
+def count_results(assessment: Assessment, trigger: str) -> None:
+    RESULTS.labels(trigger, "grace_icu", assessment.grace_icu.status).inc()
+    RESULTS.labels(trigger, "plos", assessment.plos.status).inc()
+
+
+def exposition() -> bytes:
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return generate_latest(REGISTRY)
+    every_worker = CollectorRegistry()
+    multiprocess.MultiProcessCollector(every_worker)  # type: ignore[no-untyped-call]
+    return generate_latest(every_worker)

@@ -1,0 +1,70 @@
+"""Gunicorn, set up so that torch and the database are first touched after the fork."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+
+from scoring.errors import InputError
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+THREADS = 32
+FIRST_START_SECONDS = 600
+"""A worker says nothing to gunicorn while it downloads and warms the note model."""
+
+
+def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int = 1) -> None:
+    options = {
+        "bind": f"{url_host(host)}:{port}",
+        "workers": workers,
+        "worker_class": "gthread",
+        "threads": THREADS,
+        "timeout": FIRST_START_SECONDS,
+        "graceful_timeout": 30,
+        "control_socket_disable": True,
+        "on_starting": _log_through_root,
+        "worker_exit": _close_service,
+    }
+    if workers > 1 and "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared = tempfile.mkdtemp(prefix="icu-risk-")
+        options["on_exit"] = lambda arbiter: shutil.rmtree(shared)
+    _Server(app_factory, options).run()
+
+
+def url_host(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, app_factory: Callable[[], "Flask"], options: dict[str, Any]) -> None:
+        self._app_factory, self._options = app_factory, options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> "Flask":
+        try:
+            return self._app_factory()
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(Arbiter.WORKER_BOOT_ERROR)
+
+
+def _log_through_root(arbiter: Any) -> None:
+    logger = logging.getLogger("gunicorn.error")
+    logger.handlers, logger.propagate = [], True
+
+
+def _close_service(arbiter: Any, worker: Any) -> None:
+    if app := getattr(worker, "wsgi", None):
+        app.extensions["service"].close()

@@ -1,0 +1,67 @@
+"""What one process shares between its hooks, pages and scheduler."""
+
+import time
+from collections.abc import Callable
+
+from flask import current_app
+
+from cds_service.kept_notes import KeptNoteScores
+from cds_service.note_queue import NoteQueue
+from cds_service.settings import FhirServer, Settings
+from cds_service.store import Store
+from cds_service.trust.backend_services import BackendTokens
+from cds_service.trust.own_key import OwnKey
+from fhir_mapping.client import FhirClient
+from scoring.models import load_assessor
+from scoring.notes import NoteModel, load_note_model
+
+
+class Service:
+    """Opens the store and warms the models, so it is made after any fork."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.own_tokens = {
+            server.url: BackendTokens(
+                server.token_url,
+                server.client_id,
+                OwnKey.read(server.private_key_file),
+                server.scope,
+            )
+            for server in settings.fhir_servers
+            if server.token_url and server.client_id and server.private_key_file
+        }
+        notes = load_note_model(settings.note_model)
+        self.store = Store(settings.database_url)
+        self.note_queue = NoteQueue(settings.limits.waiting_notes, settings.limits.note_seconds)
+        self.note_model = notes if isinstance(notes, NoteModel) else None
+        if self.note_model:
+            notes = KeptNoteScores(self.note_model, self.note_queue, self.store)
+        self.assessor = load_assessor(settings.models, notes)
+        chosen = settings.secret_key
+        self.secret_key = chosen.get_secret_value() if chosen else self.store.secret()
+        self._on_close: list[Callable[[], object]] = [self.store.close, self.note_queue.close]
+
+    def client(self, server: FhirServer, token: str | None) -> FhirClient:
+        """Reads as a caller or a user, with their token alone, and within one hook's time."""
+        deadline = time.monotonic() + self.settings.limits.hook_seconds
+        return FhirClient(server.url, lambda: token, deadline)
+
+    def own_client(self, server: FhirServer, deadline: float | None = None) -> FhirClient:
+        """Reads as the service itself. Never for a caller, who might not be allowed as much."""
+        return FhirClient(server.url, self.own_tokens.get(server.url, lambda: None), deadline)
+
+    def run_when_idle(self, job: Callable[[], object]) -> bool:
+        return self.note_queue.run_when_idle(job)
+
+    def on_close(self, stop: Callable[[], object]) -> None:
+        self._on_close.append(stop)
+
+    def close(self) -> None:
+        while self._on_close:
+            self._on_close.pop()()
+
+
+def current_service() -> Service:
+    service: Service = current_app.extensions["service"]
+    return service

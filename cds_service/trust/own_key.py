@@ -1,0 +1,64 @@
+"""The service's own key pair, whose public half each FHIR server is given."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from scoring.errors import InputError
+
+
+@dataclass(frozen=True)
+class OwnKey:
+    private: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
+
+    @classmethod
+    def generate(cls, algorithm: str) -> Self:
+        if algorithm == "ES384":
+            return cls(ec.generate_private_key(ec.SECP384R1()))
+        return cls(rsa.generate_private_key(public_exponent=65537, key_size=3072))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a readable, unencrypted PEM private key") from error
+        if isinstance(key, rsa.RSAPrivateKey) or (
+            isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, ec.SECP384R1)
+        ):
+            return cls(key)
+        raise InputError(f"{path} is neither an RSA nor a P-384 key")
+
+    def write(self, path: Path) -> None:
+        pem = self.private.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(pem)
+
+    @property
+    def algorithm(self) -> str:
+        return "RS384" if isinstance(self.private, rsa.RSAPrivateKey) else "ES384"
+
+    @property
+    def kid(self) -> str:
+        public = self.private.public_key().public_bytes(
+            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        return hashlib.sha256(public).hexdigest()[:32]
+
+    def public_jwk(self) -> dict[str, Any]:
+        signer = jwt.get_algorithm_by_name(self.algorithm)
+        jwk = signer.to_jwk(self.private.public_key(), as_dict=True)
+        return jwk | {"kid": self.kid, "alg": self.algorithm, "key_ops": ["verify"]}
+
+    def sign(self, claims: dict[str, Any]) -> str:
+        return jwt.encode(claims, self.private, self.algorithm, headers={"kid": self.kid})
