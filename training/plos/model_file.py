@@ -25,16 +25,10 @@ def train_served(table: pl.DataFrame) -> ModelFile[PlosModel]:
 
 
 def trainable(cohort: cohorts.Cohort) -> Stays:
-    stays = Stays.of(cohort.table)
-    long, short = int(stays.outcome.sum()), int((1 - stays.outcome).sum())
-    if min(long, short) < FEWEST_OF_EACH_OUTCOME:
-        excluded = "".join(f"; {s.reason}: {s.excluded:,}" for s in cohort.flow if s.excluded)
-        raise InputError(
-            f"the outcome `{OUTCOME}` needs {FEWEST_OF_EACH_OUTCOME} stays of each class, and the "
-            f"cohort has {long:,} over three days and {short:,} shorter "
-            f"(of {cohort.flow[0].remaining:,} stays{excluded})"
-        )
-    return stays
+    if fault := metrics.shortfall(cohort.table[OUTCOME], OUTCOME, FEWEST_OF_EACH_OUTCOME):
+        excluded = [f"{step.reason}: {step.excluded:,}" for step in cohort.flow if step.excluded]
+        raise InputError(f"{fault} (left out: {'; '.join(excluded) or 'none'})")
+    return Stays.of(cohort.table)
 
 
 def model_file(stays: Stays, choice: Choice, folds: Sequence[Fold]) -> ModelFile[PlosModel]:

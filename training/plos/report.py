@@ -19,7 +19,6 @@ from training.plos.withheld import TRIALS
 from training.table import with_features
 from training.table_one import plos_table
 
-SUMMARY, NESTED = "Summary", "Nested cross-validation"
 APACHE_DAYS = "apache_iva_icu_days"
 _NAMES = {SELECTED: "The chosen model", paper.SAPS: paper.LABELS[paper.SAPS]} | paper.LABELS
 
@@ -33,7 +32,7 @@ def report(study: Study) -> Report:
         "Chosen": str(study.served.choices[0]),
     }
     sections = [
-        Section(SUMMARY, list(_summary(study))),
+        Section("Summary", list(_summary(study))),
         Section("The model to serve", list(_served_model(study))),
         Section("With a source withheld", [_withheld(study)]),
     ]
@@ -52,8 +51,8 @@ def _summary(study: Study) -> Iterator[Block]:
         "Served cohort, by hospital": study.served.by_hospital,
         "Paper's cohort, by patient": study.paper.by_patient,
         "Paper's cohort, by hospital": study.paper.by_hospital,
-        "Paper's cohort, with treatment at 24 h": [study.unblinded],
-        "Served cohort, shuffled outcomes": [study.shuffled],
+        "Paper's cohort, with treatment at 24 h": study.unblinded,
+        "Served cohort, shuffled outcomes": study.shuffled,
     }
     yield Text(
         "The outcome is more than three days in ICU, among patients who leave it alive. The served "
@@ -61,7 +60,7 @@ def _summary(study: Study) -> Iterator[Block]:
         "model is denied ventilation and drugs at 24 h, which give away who had not yet left."
     )
     yield Table(
-        NESTED,
+        "Nested cross-validation",
         [
             {"Design": name} | _nested(repeats, study.design.resamples)
             for name, repeats in designs.items()

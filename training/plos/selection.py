@@ -33,7 +33,7 @@ SERVABLE: Families = {
     "Monotone ridge": [(ridge,) for ridge in _TO_ZERO],
     "Monotone ridge, shared prior": [(ridge,) for ridge in _TO_SHARED],
     "Monotone boosted trees": [(trees,) for trees in _TREES],
-    "Ensemble of shared-prior ridge and trees": list(product(_TO_SHARED, _TREES)),
+    "Ridge and trees": list(product(_TO_SHARED, _TREES)),
 }
 UNCONSTRAINED: Families = {
     "Ridge, any direction": [(Ridge(penalty, monotone=False),) for penalty in _PENALTIES]

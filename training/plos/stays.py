@@ -39,9 +39,9 @@ class Stays:
     def __getitem__(self, rows: NDArray[np.intp]) -> "Stays":
         return Stays(self.table[rows], self.values[rows])
 
-    def shuffled(self) -> "Stays":
+    def shuffled(self, seed: int) -> "Stays":
         """With each outcome given to another stay, so that there is nothing to learn."""
-        return replace(self, table=self.table.with_columns(pl.col(OUTCOME).shuffle(seed=0)))
+        return replace(self, table=self.table.with_columns(pl.col(OUTCOME).shuffle(seed)))
 
     def blind_to_hour_24(self) -> "Stays":
         """Among stays of any length, treatment at hour 24 gives away who was still in ICU."""

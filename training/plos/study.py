@@ -100,9 +100,9 @@ class Study:
     served: CohortStudy
     paper: CohortStudy
     file: ModelFile[PlosModel]
-    shuffled: list[Fold]
+    shuffled: list[list[Fold]]
     """The served cohort, with its outcomes shuffled."""
-    unblinded: list[Fold]
+    unblinded: list[list[Fold]]
     """The paper's cohort, with the inputs that give away who was still in ICU at hour 24."""
     withheld: pl.DataFrame
 
@@ -128,15 +128,15 @@ class Study:
             design,
             Stays.blind_to_hour_24,
         )
-        first = served.by_patient[0]
+        first, seeds = served.by_patient[0], range(design.repeats)
         held_out_from = {stay: fold.model for fold in first for stay in fold.risks["stay"]}
         return cls(
             design,
             served,
             paper,
             model_file(served.stays, served.choices[0], first),
-            shuffled=cross_validate(served.stays.shuffled()),
-            unblinded=cross_validate(Stays.of(paper.cohort.table)),
+            shuffled=[cross_validate(served.stays.shuffled(seed), seed) for seed in seeds],
+            unblinded=[cross_validate(Stays.of(paper.cohort.table), seed) for seed in seeds],
             withheld=withheld_risks(progress(read(), "Withholding sources"), held_out_from),
         )
 
