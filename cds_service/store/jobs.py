@@ -71,15 +71,15 @@ class Jobs(Part):
                 changed = update(jobs).where(patients, jobs.c.patient == patient)
                 self.db.execute(changed.values(listing=listing, due_at=self.now))
 
-    def hasten(self, kind: Kind, servers: Collection[str]) -> None:
-        waiting = (jobs.c.kind == kind, jobs.c.server.in_(servers), jobs.c.due_at > self.now)
+    def hasten(self, servers: Collection[str]) -> None:
+        waiting = (jobs.c.server.in_(servers), jobs.c.due_at > self.now)
         self.db.execute(update(jobs).where(*waiting).values(due_at=self.now))
 
     def claim(self, servers: Collection[str], due_by: datetime, term: timedelta) -> Job | None:
         """Lease the job that is most pressing: first scores go ahead of second looks."""
         free = jobs.c.leased_until.is_(None) | (jobs.c.leased_until <= self.now)
         row = self.db.execute(
-            _JOBS.where(jobs.c.due_at <= due_by, jobs.c.server.in_([*servers, EVERY_SERVER]), free)
+            _JOBS.where(*_due(servers, due_by), free)
             .order_by(jobs.c.urgent.desc(), jobs.c.due_at)
             .limit(1)
             .with_for_update(skip_locked=True)
@@ -122,18 +122,19 @@ class Jobs(Part):
     def failing(self) -> list[Job]:
         return [Job(*row) for row in self.db.execute(_JOBS.where(jobs.c.failures > 0))]
 
-    def due(self, servers: Collection[str]) -> tuple[int, datetime | None]:
-        """How many jobs are waiting or running, and since when."""
-        waiting = (jobs.c.due_at <= self.now, jobs.c.server.in_(servers))
-        query = select(func.count(), func.min(jobs.c.due_at)).where(*waiting)
-        count, oldest = self.db.execute(query).one()
-        return count, oldest
+    def longest_due(self, servers: Collection[str]) -> datetime | None:
+        """When the oldest job that is waiting or running fell due."""
+        return self.db.scalar(select(func.min(jobs.c.due_at)).where(*_due(servers, self.now)))
 
     def _release(self, job: Job, **values: object) -> None:
         self._update(job, lease=None, leased_until=None, **values)
 
     def _update(self, job: Job, **values: object) -> None:
         self.db.execute(update(jobs).where(*_held(job)).values(values))
+
+
+def _due(servers: Collection[str], by: datetime) -> list[ColumnElement[bool]]:
+    return [jobs.c.due_at <= by, jobs.c.server.in_([*servers, EVERY_SERVER])]
 
 
 def _key(job: Job) -> list[ColumnElement[bool]]:

@@ -123,6 +123,7 @@ stays = Table(
     Column("seen_at", Instant, nullable=False),
     Column("assessment_id", ForeignKey(assessments.c.id, ondelete="SET NULL"), index=True),
     Column("mirrored", Boolean, nullable=False),
+    Column("settled", Boolean, nullable=False),
     Column("stay", Document(Stay), nullable=False),
 )
 

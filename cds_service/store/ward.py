@@ -34,8 +34,10 @@ class Followed(Struct, frozen=True, kw_only=True):
     on_ward: bool
     comfort_care: bool = False
     assessment_id: str | None = None
-    mirrored: bool = True
-    """Whether write-back has caught up with the assessment."""
+    mirrored: bool = False
+    """Write-back has caught up with the assessment."""
+    settled: bool = False
+    """Nothing is left to try again."""
 
 
 class Ward(Part):

@@ -146,6 +146,7 @@ def upgrade() -> None:
         sa.Column("seen_at", INSTANT, nullable=False),
         sa.Column("assessment_id", sa.Text),
         sa.Column("mirrored", sa.Boolean, nullable=False),
+        sa.Column("settled", sa.Boolean, nullable=False),
         sa.Column("stay", sa.LargeBinary, nullable=False),
         sa.ForeignKeyConstraint(
             ["assessment_id"],
