@@ -21,13 +21,29 @@ from scoring.notes.encoder import (
     exact_linear,
     weight_and_bias,
 )
+from scoring.notes.int8 import Int8Linear, int8_is_quicker
 from scoring.notes.model import Network
-from scoring.notes.text import CHUNK_TOKENS
+from scoring.notes.probes import HEALTHIER, SICKER
+from scoring.notes.text import CHUNK_TOKENS, chunks
 from scoring.notes.tokens import Ids, Tokens
+
+LEAST_MARGIN, GREATEST_MARGIN = 0.1, 0.25
+"""In log-odds. Past the greatest, so many notes would be recomputed that a draft saves nothing."""
+SAFETY_FACTOR = 5
+"""On a fine-tuned model, the worst error in 167 real chunks was four times the probes' worst."""
 
 
 def longformer_network(weights: Weights, config: Any, tokens: Tokens, *, draft: bool) -> Network:
-    return Network(partial(tokens.run, DenseLongformer(weights, config)))
+    """How far 8-bit arithmetic can be trusted depends on the weights, so it is measured here."""
+    exact = partial(tokens.run, DenseLongformer(weights, config))
+    if not (draft and int8_is_quicker(weights["classifier.dense.weight"].device)):
+        return Network(exact)
+    quick = partial(tokens.run, DenseLongformer(weights, config, Int8Linear))
+    probes = [chunk for note in (SICKER | HEALTHIER).values() for chunk in chunks(note)]
+    quick([" ".join(probes[::2])])  # the first call calibrates
+    error = (torch.tensor(quick(probes)) - torch.tensor(exact(probes))).abs().max().item()
+    margin = max(SAFETY_FACTOR * error, LEAST_MARGIN)
+    return Network(exact, quick, margin) if margin <= GREATEST_MARGIN else Network(exact)
 
 
 class DenseLongformer:
@@ -51,9 +67,6 @@ class DenseLongformer:
 
     @torch.inference_mode()
     def __call__(self, rows: list[Ids]) -> list[float]:
-        return self.log_odds(rows).tolist()
-
-    def log_odds(self, rows: list[Ids]) -> Tensor:
         states, lengths = self._embeddings(rows), list(map(len, rows))
         firsts = torch.tensor([0, *lengths[:-1]], device=states.device).cumsum(0)
         for layer, first_token, band in self._inner:
@@ -63,7 +76,7 @@ class DenseLongformer:
         layer, first_token = self._last
         summary = layer.feed_forward(states[firsts], first_token(states, lengths))
         logits = self._logits(self._dense(summary).tanh())
-        return logits[:, 1] - logits[:, 0]
+        return (logits[:, 1] - logits[:, 0]).tolist()
 
 
 def _band(window: int) -> Tensor:
@@ -91,10 +104,10 @@ class _FirstTokenAttention:
         )
 
     def __call__(self, states: Tensor, lengths: list[int]) -> Tensor:
-        chunks = states.split(lengths)
+        parts = states.split(lengths)
         heads, size, _ = self._key.shape
-        queries = self._query(torch.stack([chunk[0] for chunk in chunks])) / sqrt(size)
-        probes = queries.view(-1, heads, size).transpose(0, 1) @ self._key
-        means = [(probes[:, n] @ chunk.T).softmax(1) @ chunk for n, chunk in enumerate(chunks)]
+        queries = self._query(torch.stack([part[0] for part in parts])) / sqrt(size)
+        carried = queries.view(-1, heads, size).transpose(0, 1) @ self._key
+        means = [(carried[:, n] @ part.T).softmax(1) @ part for n, part in enumerate(parts)]
         values = torch.stack(means, 1) @ self._value.mT
         return values.transpose(0, 1).flatten(1) + self._value_bias

@@ -50,26 +50,28 @@ class NoteModel:
         texts = chunks(note)
         if not texts:
             return neutral_note("the note has no usable text")
-        probability = self._settled_by_draft(texts)
-        if probability is None:
-            probability = fmean(self.probabilities(texts))
+        probability = self._mean_probability(texts)
         return NoteScore(self.kind, self.link.score(probability), probability, note.sources)
 
     def probabilities(self, texts: Sequence[str]) -> list[float]:
         """The exact probability of death for each chunk."""
         return [expit(log_odds) for log_odds in _checked(self.warm_up().exact, texts)]
 
-    def _settled_by_draft(self, texts: Sequence[str]) -> float | None:
-        """The draft's probability, if no error within its margin could change the score."""
+    def _mean_probability(self, texts: Sequence[str]) -> float:
+        """Drafts are made exact, the least sure first, until no error could change the score."""
         network = self.warm_up()
         if network.draft is None:
-            return None
-        drafts = _checked(network.draft, texts)
-        lowest, probability, highest = (
-            fmean(expit(log_odds + error) for log_odds in drafts)
-            for error in (-network.margin, 0, network.margin)
-        )
-        return probability if self.link.score(lowest) == self.link.score(highest) else None
+            return fmean(self.probabilities(texts))
+        log_odds, margins = _checked(network.draft, texts), [network.margin] * len(texts)
+
+        def mean(side: int) -> float:
+            return fmean(expit(x + side * m) for x, m in zip(log_odds, margins, strict=True))
+
+        for n in sorted(range(len(texts)), key=lambda n: abs(log_odds[n])):
+            if self.link.score(mean(-1)) == self.link.score(mean(1)):
+                break
+            (log_odds[n],), margins[n] = _checked(network.exact, [texts[n]]), 0
+        return mean(0)
 
 
 def refuse_too_long(note: Note) -> None:

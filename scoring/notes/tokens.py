@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import torch
 from tokenizers import Tokenizer
 
-BATCH_TOKENS = 2048
+BATCH_TOKENS = 16_384 if torch.cuda.is_available() else 512
+"""On a processor, more would spill out of its cache."""
 
 Ids = Sequence[int]
 _Result = TypeVar("_Result")

@@ -58,7 +58,14 @@ def _read(checkpoint: Path) -> Any:
             raise InputError(f"{checkpoint} calls for {foreign[0]}, which is no part of a model")
         with torch.serialization.safe_globals([(_Attributes, name) for name in names]):
             return torch.load(checkpoint, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, ValueError, RuntimeError, TypeError, EOFError) as error:
+    except (
+        pickle.UnpicklingError,
+        ValueError,
+        RuntimeError,
+        TypeError,
+        OSError,
+        EOFError,
+    ) as error:
         raise InputError(f"{checkpoint} is not a whole model saved by torch.save") from error
 
 

@@ -35,7 +35,7 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
     The validation patients choose the learning rate and fit the link; the test patients are used
     for the figures alone. Run again with the same data and recipe, it resumes where it stopped.
     """
-    training, validation, test = _split(with_chunks(table), recipe.all_stays)
+    training, validation, test = split_patients(with_chunks(table), recipe.all_stays)
     checkpoints = out / f"checkpoints-{fingerprint((recipe, by_chunk(training).rows()))}"
     aurocs: dict[float, float] = {}
     for rate in recipe.learning_rates:
@@ -66,7 +66,7 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
     return provenance
 
 
-def _split(examples: pl.DataFrame, all_stays: bool) -> tuple[pl.DataFrame, ...]:
+def split_patients(examples: pl.DataFrame, all_stays: bool) -> tuple[pl.DataFrame, ...]:
     """Patients, 80/10/10. Only GRACE-ICU's cohort is ever validated or tested on."""
     training, held_out = splits.random_split(examples, 0.2)
     validation, test = splits.random_split(held_out.filter("in_cohort"), 0.5)

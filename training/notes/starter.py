@@ -27,12 +27,13 @@ from scoring.notes.folder import (
     write_manifest,
 )
 from scoring.notes.link import FittedLink
+from scoring.notes.model import NoteModel
+from scoring.notes.probes import HEALTHIER, NEGATION, SICKER
 from scoring.notes.starter import SentenceEncoder
 from training import splits
 from training.evaluation.regression import Floats
 from training.notes.examples import STAY, by_chunk, counts, stay_means, with_chunks
 from training.notes.linking import DIED, WEIGHTS, fit_link, held_out_figures, outcomes, scores
-from training.notes.probes import probe_scores
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS = 4
@@ -65,7 +66,7 @@ def train_starter(table: pl.DataFrame, out: Path) -> dict[str, Any]:
         "figures": held_out_figures(
             held_out, held_out["note_probability"].to_numpy(), held_out["note_score"].to_numpy()
         ),
-        "synthetic_probes": probe_scores(note_model(out, manifest)),
+        "synthetic_probes": _probe_scores(note_model(out, manifest)),
     }
     write_manifest(out, manifest, provenance)
     return provenance
@@ -84,6 +85,14 @@ def out_of_fold(table: pl.DataFrame, section: Section | None = None) -> pl.DataF
         how="left",
         maintain_order="left",
     ).with_columns(pl.col("note_score").fill_null(NEUTRAL_NOTE_SCORE))
+
+
+def _probe_scores(model: NoteModel) -> dict[str, dict[str, float]]:
+    scored = {name: model.score(note) for name, note in (SICKER | HEALTHIER | NEGATION).items()}
+    return {
+        name: {"probability": round(note.probability or 0, 3), "score": round(note.score, 2)}
+        for name, note in scored.items()
+    }
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Synthetic prose that shows how a note model behaves. It says nothing of accuracy."""
 
 from scoring.chart import Note, Section
-from scoring.notes import NoteModel
 
 
 def _note(complaint: str, illness: str, history: str, exam: str) -> Note:
@@ -82,11 +81,3 @@ FINDINGS = {
     "cardiac arrest and metastatic cancer.",
 }
 NEGATION = {name: Note({Section.PRESENT_ILLNESS: text}) for name, text in FINDINGS.items()}
-
-
-def probe_scores(model: NoteModel) -> dict[str, dict[str, float]]:
-    scored = {name: model.score(note) for name, note in (SICKER | HEALTHIER | NEGATION).items()}
-    return {
-        name: {"probability": round(note.probability or 0, 3), "score": round(note.score, 2)}
-        for name, note in scored.items()
-    }
