@@ -1,0 +1,67 @@
+"""From a patient's record to the `Chart` of one stay."""
+
+from fhir_mapping.code_status import add_code_status, meaning
+from fhir_mapping.concepts import CODE_STATUS_QUESTIONS, IGNORED
+from fhir_mapping.conditions import add_diagnoses
+from fhir_mapping.findings import Findings
+from fhir_mapping.infusions import add_infusions
+from fhir_mapping.life_support import add_life_support
+from fhir_mapping.mapper import Mapper
+from fhir_mapping.medications import home_medications
+from fhir_mapping.notes import add_note
+from fhir_mapping.observations import find_rows
+from fhir_mapping.readings import add_readings
+from fhir_mapping.record import Record
+from fhir_mapping.resources import Unreadable
+from fhir_mapping.site import Site
+from fhir_mapping.times import TimeError
+from scoring.chart import Chart, Stay
+
+_FOR_THE_NOTE = {"DocumentReference", "Binary"}
+_FOR_HOME_MEDICATIONS = {"MedicationStatement", "MedicationRequest"}
+_FOR_NO_SCORE = {"OperationOutcome", "List", "Group"}
+
+
+def build_chart(record: Record, stay: Stay, site: Site, findings: Findings | None = None) -> Chart:
+    """What was dropped or not understood is added to `findings`."""
+    mapper = Mapper(record, stay, site, findings or Findings())
+    builder = mapper.builder
+    builder.unsupplied.update(site.unsupplied)
+    rows = find_rows(mapper)
+    add_readings(mapper, rows)
+    add_life_support(mapper, rows)
+    add_infusions(mapper, rows)
+    add_code_status(mapper, rows)
+    add_diagnoses(mapper)
+    add_note(builder, record, site, home_medications(mapper))
+    for resource in sorted(record.unreadable, key=lambda resource: resource.source):
+        _weigh(mapper, resource)
+    return builder.build()
+
+
+def _weigh(mapper: Mapper, resource: Unreadable) -> None:
+    """Withhold whichever scores a malformed resource might have changed."""
+    builder, reason = mapper.builder, f"{resource.source} is malformed: {resource.cause}"
+    if resource.type in _FOR_THE_NOTE or (resource.type in _FOR_HOME_MEDICATIONS and builder.note):
+        builder.note_unreadable = builder.note_unreadable or reason
+    elif resource.type not in _FOR_HOME_MEDICATIONS | _FOR_NO_SCORE and _may_matter(
+        mapper, resource
+    ):
+        mapper.give_up(reason)
+
+
+def _may_matter(mapper: Mapper, resource: Unreadable) -> bool:
+    if resource.codes is None:
+        return True
+    names = {mapper.codes.name(code) for code in resource.codes} - {"", IGNORED.name}
+    if resource.type in ("ServiceRequest", "Flag"):
+        return bool(names) or any(meaning(code, mapper.codes) for code in resource.codes)
+    if resource.type == "Procedure":
+        return bool(names)
+    if resource.type != "Observation" or names & CODE_STATUS_QUESTIONS:
+        return True
+    try:
+        first, last = mapper.clock.earliest(resource.time), mapper.clock.latest(resource.time)
+    except TimeError:
+        return bool(names)
+    return bool(names) and first <= mapper.due and last >= mapper.builder.earliest

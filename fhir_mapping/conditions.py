@@ -1,0 +1,65 @@
+"""Conditions as diagnoses: their categories, and whether they were known by hour 24."""
+
+from fhir_mapping.concepts import SYSTEMS
+from fhir_mapping.datatypes import CodeableConcept, codes_of
+from fhir_mapping.findings import Unmapped
+from fhir_mapping.mapper import Mapper
+from fhir_mapping.resources import Condition
+from fhir_mapping.site import Site
+from scoring.chart import Diagnosis, Timing
+from scoring.diagnoses import Terminology, categories
+
+_NOT_ESTABLISHED = {"refuted", "entered-in-error", "differential"}
+_OF_A_VISIT = {"encounter-diagnosis", "billing", "discharge"}
+_ASSERTED_DATE = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
+# ICD's lists are the validated ones, so a Condition that has an ICD code is judged by it.
+_BY_PREFERENCE = (Terminology.ICD10, Terminology.ICD9, Terminology.SNOMED)
+
+
+def add_diagnoses(mapper: Mapper) -> None:
+    conditions = mapper.record.all(Condition)
+    mapper.builder.diagnoses += mapper.read_each(conditions, lambda c: _diagnosis(mapper, c))
+
+
+def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
+    if condition.verification_status.codes & _NOT_ESTABLISHED:
+        return None
+    if (found := _categories(condition.code, mapper.site)) is None:
+        mapper.findings.unmapped.append(Unmapped("Condition", condition.code))
+        return None
+    timing = _timing(mapper, condition)
+    return Diagnosis(found, timing, condition.source) if timing else None
+
+
+def _categories(code: CodeableConcept, site: Site) -> tuple[str, ...] | None:
+    """None if no coding is in a terminology that is read, or in one of the site's value sets."""
+    own = site.diagnosis_categories
+    found = {category for c in code.coding for category in own.get((c.system, c.code), ())}
+    for terminology in _BY_PREFERENCE:
+        if codes := [c.code for c in code.coding if SYSTEMS.get(c.system) == terminology]:
+            return tuple(sorted(found.union(*(categories(terminology, c) for c in codes))))
+    return tuple(sorted(found)) or None
+
+
+def _timing(mapper: Mapper, condition: Condition) -> Timing | None:
+    """None for one that was not known by hour 24."""
+    other_visit = mapper.start_of_other(condition.encounter)
+    if other_visit and other_visit < mapper.admitted:
+        return Timing.HISTORY
+    asserted = next((e.value_date_time for e in condition.extension if e.url == _ASSERTED_DATE), "")
+    recorded = min(
+        filter(None, map(mapper.time, (condition.recorded_date, asserted))), default=None
+    )
+    onset = mapper.time(condition.onset_date_time or condition.onset_period.start)
+    this_admission = mapper.is_this_admission(condition.encounter)
+    if known := recorded or onset:
+        if known > mapper.due:
+            return None
+        old = min(known, onset or known) < mapper.arrival
+        return Timing.HISTORY if old else Timing.DAY_ONE
+    if other_visit and other_visit > mapper.due:
+        return None
+    kinds = codes_of(condition.category)
+    if "problem-list-item" in kinds or not (kinds & _OF_A_VISIT or condition.encounter.reference):
+        return Timing.HISTORY
+    return Timing.DISCHARGE if this_admission else None

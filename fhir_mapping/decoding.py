@@ -1,0 +1,141 @@
+"""JSON to resources. Well-formed input takes one pass; a bad resource spoils only itself."""
+
+import re
+from typing import Any, TypeAlias, TypeVar, get_args
+
+import msgspec
+from msgspec import Raw
+
+from fhir_mapping.datatypes import CodeableConcept, Element, Reference
+from fhir_mapping.resources import AnyResource, Bundle, Entry, Link, Unreadable
+from scoring.errors import InputError
+
+MAX_BUNDLE_DEPTH = 4
+
+Json: TypeAlias = bytes | bytearray | Raw
+_T = TypeVar("_T")
+_READ_TYPES = {kind.__name__ for kind in get_args(AnyResource)}
+_PATIENT_REFERENCE = re.compile(rb'"((?:[^"\s]{1,200}/)?Patient/[^"\s]{1,200})"')
+
+
+class NotFhirError(InputError):
+    """The message gives the cause, and never quotes the input."""
+
+
+class _Header(Element, frozen=True):
+    resource_type: str
+
+
+class _RawEntry(Element, frozen=True):
+    full_url: str | None = None
+    resource: Raw = Raw(b"null")
+
+
+class _RawBundle(Element, frozen=True):
+    type: str | None = None
+    timestamp: str | None = None
+    total: int | None = None
+    link: tuple[Link, ...] | None = None
+    entry: tuple[_RawEntry, ...] | None = None
+
+
+class _Coded(Element, frozen=True):
+    code: CodeableConcept
+    component: tuple["_Coded", ...] = ()
+
+
+_resource: msgspec.json.Decoder[AnyResource] = msgspec.json.Decoder(AnyResource)
+_header = msgspec.json.Decoder(_Header)
+_raw_bundle = msgspec.json.Decoder(_RawBundle)
+
+
+def decode(data: Json, depth: int = 0) -> AnyResource | None:
+    """A resource, `Unreadable` if it is malformed, or None if its type is never read.
+
+    Raises `NotFhirError` for bad JSON, and for JSON that is no resource.
+    """
+    try:
+        try:
+            return _resource.decode(data)
+        except msgspec.ValidationError:
+            return _decode_with_care(data, depth)
+    except msgspec.ValidationError as error:
+        raise NotFhirError(f"not a FHIR resource: {error}") from None
+    except msgspec.DecodeError as error:
+        raise NotFhirError(f"not valid JSON: {error}") from None
+    except UnicodeDecodeError:
+        raise NotFhirError("not valid JSON: the text is not UTF-8") from None
+    except RecursionError:
+        raise NotFhirError("the JSON is nested too deeply") from None
+
+
+def decode_part(data: Json, depth: int = 0) -> AnyResource | None:
+    """As `decode`, for a part of something larger, which it must not bring down."""
+    try:
+        return decode(data, depth)
+    except NotFhirError as error:
+        return Unreadable(cause=str(error), subject=_named_patient(data))
+
+
+def _decode_with_care(data: Json, depth: int) -> AnyResource | None:
+    kind = _header.decode(data).resource_type
+    if kind not in _READ_TYPES:
+        return None
+    if kind == "Bundle":
+        return _entry_by_entry(_raw_bundle.decode(data), depth)
+    # FHIR forbids null, yet many serialisers write it for every absent element.
+    fields = _without_nulls(msgspec.json.decode(data))
+    try:
+        return _resource.decode(msgspec.json.encode(fields))
+    except msgspec.ValidationError as error:
+        return _salvage(kind, fields, str(error), _named_patient(data))
+
+
+def _entry_by_entry(bundle: _RawBundle, depth: int) -> Bundle:
+    if depth >= MAX_BUNDLE_DEPTH:
+        raise RecursionError
+    return Bundle(
+        type=bundle.type or "",
+        timestamp=bundle.timestamp or "",
+        total=bundle.total,
+        link=bundle.link or (),
+        entry=tuple(
+            Entry(entry.full_url or "", decode_part(entry.resource, depth + 1))
+            for entry in bundle.entry or ()
+            if entry.resource != Raw(b"null")
+        ),
+    )
+
+
+def _salvage(kind: str, fields: dict[str, Any], cause: str, named: Reference) -> Unreadable:
+    coded = _if_valid(fields, _Coded)
+    own_id = _if_valid(fields.get("id"), str) or ""
+    named = Reference(f"Patient/{own_id}") if kind == "Patient" and own_id else named
+    return Unreadable(
+        id=own_id,
+        type=kind,
+        cause=cause,
+        subject=_if_valid(fields.get("subject", fields.get("patient")), Reference) or named,
+        codes=(coded.code, *(part.code for part in coded.component)) if coded else None,
+        time=_if_valid(fields.get("effectiveDateTime"), str) or "",
+    )
+
+
+def _named_patient(data: Json) -> Reference:
+    named = set(_PATIENT_REFERENCE.findall(bytes(data)))
+    return Reference(named.pop().decode(errors="replace") if len(named) == 1 else "")
+
+
+def _if_valid(value: object, kind: type[_T]) -> _T | None:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value if item is not None]
+    return value

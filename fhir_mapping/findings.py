@@ -1,0 +1,45 @@
+"""What a mapping left out, for the people who set a site up."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from fhir_mapping.datatypes import CodeableConcept
+
+
+class Why(StrEnum):
+    RETRACTED = "entered in error or cancelled"
+    REPLACED = "replaced by a correction"
+    IMPLAUSIBLE = "implausible value"
+    UNKNOWN_UNIT = "unknown unit"
+    NO_UNIT = "no unit"
+    NOT_UNDERSTOOD = "value not understood"
+    NO_TIME = "no time"
+    DATE_ONLY = "a date that may lie outside day 1"
+    NOT_ARTERIAL = "not known to be arterial"
+    LABORATORY_SATURATION = "a blood gas saturation, not pulse oximetry"
+    COUNTED_ALREADY = "a total, or part of one, that would count twice"
+    CONFLICTING_CODES = "codings that disagree"
+    NO_RATE = "no rate in µg/kg/min"
+
+
+class Dropped(NamedTuple):
+    concept: str
+    why: Why
+    source: str
+    unit: str = ""
+
+
+class Unmapped(NamedTuple):
+    """A code on day 1 that no table knows. `value` is patient data: keep it out of logs."""
+
+    resource_type: str
+    code: CodeableConcept
+    unit: str = ""
+    value: float | str | None = None
+
+
+@dataclass
+class Findings:
+    dropped: list[Dropped] = field(default_factory=list)
+    unmapped: list[Unmapped] = field(default_factory=list)

@@ -1,0 +1,115 @@
+"""Vasoactive infusions, with their rates in µg/kg/min where the record allows."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fhir_mapping import answers, values
+from fhir_mapping.concepts import CodeTable
+from fhir_mapping.datatypes import CodeableConcept, Quantity
+from fhir_mapping.findings import Why
+from fhir_mapping.mapper import Mapper
+from fhir_mapping.medications import product_names
+from fhir_mapping.observations import Row
+from fhir_mapping.resources import Dosage, MedicationAdministration
+from fhir_mapping.units import infusion_rate
+from scoring.chart import Drug, Infusion
+from scoring.variables import Variable
+from scoring.ventilation import STILL_RUNNING
+
+_DRUGS = {drug.value: drug for drug in Drug}
+_SCORED_BY_RATE = {Drug.NOREPINEPHRINE, Drug.EPINEPHRINE, Drug.DOPAMINE}
+_SHORTEST_INFUSION = timedelta(minutes=10)
+_NOT_GIVEN = {"not-done", "entered-in-error"}
+
+
+class _Entry(NamedTuple):
+    infusion: Infusion
+    stopped: bool
+    """It only says that the infusion is off."""
+    running: bool
+
+
+def add_infusions(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
+    """An entry with no end lasts until the drug's next one, as on a chart of rate changes."""
+    weight = _weight_kg(mapper, rows)
+    given = mapper.record.all(MedicationAdministration)
+    entries = mapper.read_each(given, lambda administration: _entry(mapper, administration, weight))
+    for infusion, stopped, running in entries:
+        if stopped:
+            continue
+        if infusion.end is None:
+            ends = [
+                other.start
+                for other, _, _ in entries
+                if other.drug is infusion.drug and other.start > infusion.start
+            ]
+            ends += [] if running else [infusion.start + STILL_RUNNING]
+            infusion = replace(infusion, end=min(ends, default=None))
+        mapper.builder.infusions.append(infusion)
+
+
+def drug_in(names: list[CodeableConcept], codes: CodeTable) -> Drug | None:
+    """Product codes are too many to list, so names are read too, and can rule a mixture out."""
+    wording = " ".join(text for name in names for text in name.wordings)
+    coded = next((_DRUGS[found] for name in names if (found := codes.name(name)) in _DRUGS), None)
+    return coded if coded and answers.is_for_the_circulation(wording) else answers.drug(wording)
+
+
+def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None) -> _Entry | None:
+    drug = drug_in(product_names(given, mapper.record), mapper.codes)
+    routes = given.dosage.route.wordings
+    if (
+        not drug
+        or given.status in _NOT_GIVEN
+        or not all(map(answers.is_for_the_circulation, routes))
+    ):
+        return None
+    start = mapper.time(given.effective_date_time or given.effective_period.start)
+    end = mapper.time(given.effective_period.end)
+    if start is None:
+        mapper.drop(drug, Why.NO_TIME, given.source)
+        return None
+    if start > mapper.due or (end or start) < mapper.arrival:
+        return None
+    value, unit = _rate(given.dosage)
+    running = given.status == "in-progress"
+    stopped = value == 0 or (given.status in ("stopped", "on-hold") and end is None)
+    if not (value or stopped or running or (end and end - start >= _SHORTEST_INFUSION)):
+        return None  # a bolus
+    rate = infusion_rate(value, unit, weight) if value else None
+    if rate is None and not stopped and drug in _SCORED_BY_RATE:
+        mapper.drop(drug, Why.NO_RATE, given.source, unit)
+    infusion = Infusion(drug=drug, start=start, end=end, rate_ug_kg_min=rate, source=given.source)
+    return _Entry(infusion, stopped, running)
+
+
+def _rate(dosage: Dosage) -> tuple[float | None, str]:
+    if ratio := dosage.rate_ratio:
+        amount, per = ratio.numerator.value, ratio.denominator.value or 1.0
+        if isinstance(amount, float) and isinstance(per, float):
+            return amount / per, f"{_unit(ratio.numerator)}/{_unit(ratio.denominator)}"
+    if (quantity := dosage.rate_quantity) and isinstance(quantity.value, float):
+        return quantity.value, _unit(quantity)
+    return None, ""
+
+
+def _unit(quantity: Quantity) -> str:
+    """Vendors put their own numeric ids in `code`."""
+    return quantity.unit if quantity.code.isdecimal() else quantity.code or quantity.unit
+
+
+def _weight_kg(mapper: Mapper, rows: dict[str, list[Row]]) -> float | None:
+    """The dosing weight, or else the weight taken nearest to ICU admission."""
+    for name in ("dosing_weight", "weight"):
+        weights = [
+            (abs(row.time - mapper.stay.start), value)
+            for row in rows.get(name, ())
+            if isinstance(value := values.number(row.concept, row.part, mapper.codes), float)
+            and Variable.WEIGHT.plausible(value)
+            and row.time >= mapper.arrival
+        ]
+        if weights:
+            return min(weights)[1]
+    return None

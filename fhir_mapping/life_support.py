@@ -1,0 +1,148 @@
+"""Ventilation and continuous renal replacement, from Procedures, devices and flowsheet rows."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from fhir_mapping import answers, values
+from fhir_mapping.concepts import Concept
+from fhir_mapping.datatypes import CodeableConcept, Period
+from fhir_mapping.findings import Why
+from fhir_mapping.mapper import Mapper
+from fhir_mapping.observations import Row
+from fhir_mapping.resources import Clinical, Device, DeviceUseStatement, Procedure
+from scoring.chart import Airway, Episode, Ventilation
+from scoring.ventilation import VentilationMark
+
+CONCEPTS = {"airway", "intubation", "extubation", "crrt"}
+UNCONFIRMED_TUBE = timedelta(days=3)
+"""Extubations often go unrecorded, so an intubation this long before ICU proves nothing alone."""
+
+_DID_NOT_HAPPEN = {"preparation", "not-done", "entered-in-error", "intended"}
+_RUNNING = {"in-progress", "active"}
+
+
+class _Event(NamedTuple):
+    concept: Concept
+    start: datetime
+    end: datetime | None
+    source: str
+
+
+def add_life_support(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
+    record, builder = mapper.record, mapper.builder
+    events = [
+        *mapper.read_each(record.all(Procedure), lambda p: _procedure(mapper, p)),
+        *mapper.read_each(record.all(DeviceUseStatement), lambda use: _device(mapper, use)),
+        *(
+            _Event(r.concept, r.time, r.time, r.source)
+            for name in ("extubation", "crrt")
+            for r in rows.get(name, ())
+            if values.yes_or_no(r.part, mapper.codes) is not False
+        ),
+    ]
+    marks = []
+    for row, airway in _airways(mapper, rows):
+        period = row.observation.effective_period
+        if airway and period and period.start and row.concept.name in ("airway", "oxygen_device"):
+            end = mapper.roughly(period.end) if period.end else None
+            if end or not mapper.is_earlier_visit(row.observation.encounter):
+                events.append(_Event(Concept("airway", airway), row.time, end, row.source))
+        else:
+            marks.append(VentilationMark(row.time, airway, row.source))
+    marks += [VentilationMark(e.start, None, e.source) for e in events if _is(e, "extubation")]
+
+    builder.crrt += [
+        Episode(start=e.start, end=e.end, source=e.source) for e in events if _is(e, "crrt")
+    ]
+    builder.ventilation += _episodes(mapper, events, marks)
+    stated = [
+        episode for episode in builder.ventilation if episode.airway is not Airway.UNSPECIFIED
+    ]
+    for mark in marks:
+        # A setting says nothing of the route, and must not make a mask pass for a tube.
+        explained = any(episode.overlaps(mark.time, mark.time) for episode in stated)
+        if not (mark.airway is Airway.UNSPECIFIED and explained):
+            builder.mark_ventilation(*mark)
+
+
+def _is(event: _Event, name: str) -> bool:
+    return event.concept.name == name
+
+
+def _episodes(
+    mapper: Mapper, events: list[_Event], marks: list[VentilationMark]
+) -> Iterator[Ventilation]:
+    """What was left open ends at the first sign that the tube is out, or the ventilator off."""
+    off = [mark.time for mark in marks if mark.airway is None]
+    invasive = Concept("airway", Airway.INVASIVE)
+    tube_out = off + [mark.time for mark in marks if mark.airway is Airway.NON_INVASIVE]
+    tube_out += [e.end for e in events if e.concept == invasive and e.end and e.end > e.start]
+    for event in events:
+        if _is(event, "intubation"):
+            if event.start < max(mapper.stay.start - UNCONFIRMED_TUBE, mapper.arrival):
+                continue
+            airway, end, stops = Airway.INVASIVE, None, tube_out
+        elif _is(event, "airway") and event.concept.answer != answers.NO_AIRWAY:
+            airway, end = Airway(event.concept.answer), event.end
+            stops = [] if airway is Airway.TRACHEOSTOMY else off
+        else:
+            continue
+        end = end or min((time for time in stops if time > event.start), default=None)
+        yield Ventilation(airway=airway, start=event.start, end=end, source=event.source)
+
+
+def _procedure(mapper: Mapper, procedure: Procedure) -> _Event | None:
+    time, period = procedure.performed_date_time, procedure.performed_period
+    return _event(mapper, procedure, procedure.code, time, period)
+
+
+def _device(mapper: Mapper, use: DeviceUseStatement) -> _Event | None:
+    device = mapper.record.resolve(Device, use.device, use) or Device()
+    return _event(mapper, use, device.type, use.timing_date_time, use.timing_period)
+
+
+def _event(
+    mapper: Mapper, resource: Clinical, code: CodeableConcept, time: str, period: Period
+) -> _Event | None:
+    concept = mapper.codes.find(code)
+    if concept is None or concept.name not in CONCEPTS or resource.status in _DID_NOT_HAPPEN:
+        return None
+    start, end = mapper.time(time or period.start), mapper.time(period.end)
+    if start is None:
+        mapper.drop(concept.name, Why.NO_TIME, resource.source)
+        return None
+    if end is None:
+        if resource.status in _RUNNING:
+            # One that an earlier visit left open was never closed, unless it is a lasting airway.
+            lasting = concept.answer == Airway.TRACHEOSTOMY
+            running = lasting or not mapper.is_earlier_visit(resource.encounter)
+        else:
+            running = not time and start >= mapper.arrival
+        end = None if running else start
+    return _Event(concept, start, end and max(start, end), resource.source)
+
+
+def _airways(mapper: Mapper, rows: dict[str, list[Row]]) -> Iterator[tuple[Row, Airway | None]]:
+    for row in rows.get("ventilator_setting", ()):
+        if (values.plain_number(row.part) or 0) > 0 or _is_worded_setting(row):
+            yield row, Airway.UNSPECIFIED
+    for name in ("ventilator_mode", "oxygen_device"):
+        for row in rows.get(name, ()):
+            if found := values.answer(name, "airway", row.part, mapper.codes):
+                yield row, answers.airway(found)
+            elif name == "ventilator_mode" and values.wordings(row.part):
+                yield row, Airway.UNSPECIFIED
+            elif values.wordings(row.part):
+                mapper.drop(name, Why.NOT_UNDERSTOOD, row.source)
+    for row in (*rows.get("airway", ()), *rows.get("intubation", ())):
+        absent = values.yes_or_no(row.part, mapper.codes) is False
+        yield row, None if absent else answers.airway(row.concept.answer or Airway.INVASIVE)
+
+
+def _is_worded_setting(row: Row) -> bool:
+    texts = values.wordings(row.part)
+    off = (
+        text.strip() == "0" or answers.answer("ventilator_mode", text) == "none" for text in texts
+    )
+    return bool(texts) and not any(off)

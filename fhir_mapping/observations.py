@@ -1,0 +1,176 @@
+"""Observations, panels and components as rows: each a known concept, in force and timed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fhir_mapping import values
+from fhir_mapping.concepts import CODE_STATUS_QUESTIONS, CONFLICTING, IGNORED, CodeTable, Concept
+from fhir_mapping.findings import Unmapped, Why
+from fhir_mapping.mapper import Mapper
+from fhir_mapping.resources import Observation
+from fhir_mapping.times import has_time_of_day
+from fhir_mapping.values import Valued
+
+RETRACTED = {"entered-in-error", "cancelled"}
+_MATURITY = {"registered": -1, "preliminary": -1, "amended": 1, "corrected": 1}
+_OUTLAST_THE_DAY = CODE_STATUS_QUESTIONS | {"dosing_weight", "weight"}
+
+
+class Row(Struct, gc=False):
+    concept: Concept
+    time: datetime
+    part: Valued
+    observation: Observation
+    source: str
+
+
+def concept_of(part: Valued, codes: CodeTable) -> Concept | None:
+    """An answer such as "not for resuscitation" speaks for itself, whatever the question's code."""
+    concept = codes.find(part.code)
+    if concept is None and part.value_codeable_concept:
+        answer = codes.find(part.value_codeable_concept) or IGNORED
+        if answer.name == "code_status" and answer.answer in ("full", "limited"):
+            return Concept("code_status_order")
+        if answer.name == "activity" and answer.answer:
+            return Concept("activity")
+        if answer.name == "airway":
+            return Concept("oxygen_device")
+    return concept
+
+
+def is_of_use(observation: Observation, codes: CodeTable) -> bool:
+    for part in _parts(observation):
+        if (concept := concept_of(part, codes)) and concept is not IGNORED:
+            return True
+    return bool(observation.has_member)
+
+
+def written_time(observation: Observation) -> str:
+    """A period counts at its end, when all of it is known. `issued` is the last resort."""
+    period = observation.effective_period
+    return (
+        observation.effective_date_time
+        or observation.effective_instant
+        or (period and (period.end or period.start))
+        or observation.issued
+    )
+
+
+def find_rows(mapper: Mapper) -> dict[str, list[Row]]:
+    """By concept name."""
+    rows: defaultdict[str, list[Row]] = defaultdict(list)
+    find, latest = mapper.codes.find, mapper.clock.latest
+    earliest, due = mapper.builder.earliest, mapper.due
+
+    def read(observation: Observation) -> None:
+        for part in _parts(observation):
+            concept = find(part.code) or concept_of(part, mapper.codes)
+            if concept is None:
+                _note_unmapped(mapper, part, observation)
+            elif concept is not IGNORED:
+                text = observation.effective_date_time
+                time = latest(text) if has_time_of_day(text) else None
+                if not (time and earliest <= time <= due):
+                    time = _placed(mapper, concept, observation)
+                if time:
+                    source = "Observation/" + observation.id
+                    rows[concept.name].append(Row(concept, time, part, observation, source))
+
+    mapper.read_each(_with_members(mapper), read)
+    for row in rows.pop(CONFLICTING.name, ()):
+        mapper.drop(row.part.code.label, Why.CONFLICTING_CODES, row.source)
+    return {name: _in_force(mapper, found) for name, found in rows.items()}
+
+
+def _with_members(mapper: Mapper) -> Iterator[Observation]:
+    """A member that leaves out its time or specimen has its panel's; some are contained in it."""
+    record, observations = mapper.record, mapper.record.all(Observation)
+    completed = set()
+    for panel in [o for o in observations if o.has_member and o.status not in RETRACTED]:
+        for reference in panel.has_member:
+            member = record.resolve(Observation, reference, panel)
+            if member is None or (
+                member.subject.reference and not record.is_patient(member.subject)
+            ):
+                continue
+            if not (
+                member.effective_date_time or member.effective_instant or member.effective_period
+            ):
+                member = replace(member, effective_date_time=written_time(panel) or member.issued)
+            if reference.reference.startswith("#"):
+                member = replace(member, id=panel.id)
+            else:
+                completed.add(member.id)
+            yield replace(member, specimen=member.specimen or panel.specimen)
+    yield from (o for o in observations if o.id not in completed) if completed else observations
+
+
+def _placed(mapper: Mapper, concept: Concept, observation: Observation) -> datetime | None:
+    """None unless it can bear on day 1. A code status after hour 24 can still withhold a card."""
+    text, period = written_time(observation), observation.effective_period
+    lasting = concept.name in CODE_STATUS_QUESTIONS or concept.name in ("airway", "oxygen_device")
+    if period and period.start and lasting:
+        return mapper.clock.latest(period.start)
+    if not text:
+        mapper.drop(concept.name, Why.NO_TIME, observation.source)
+        return None
+    time = mapper.clock.latest(text)
+    if concept.name in CODE_STATUS_QUESTIONS:
+        return time
+    first = mapper.clock.earliest(text)
+    if first > mapper.due or (
+        time < mapper.builder.earliest and concept.name not in _OUTLAST_THE_DAY
+    ):
+        return None
+    # Of dates, only the day of admission is sure to be over by hour 24 and to reach into day 1.
+    admission_day = first <= mapper.stay.start <= time <= mapper.due and concept.name != "urine"
+    if first == time or (admission_day and len(text) == len("2027-01-31")):
+        return time
+    if time >= mapper.builder.earliest:
+        mapper.drop(concept.name, Why.DATE_ONLY, observation.source)
+    return None
+
+
+def _in_force(mapper: Mapper, rows: list[Row]) -> list[Row]:
+    """Without what was retracted, or replaced by a riper result with the same code and time."""
+    if all(row.observation.status == "final" for row in rows):
+        return rows
+    results = defaultdict(list)
+    for row in rows:
+        if row.observation.status in RETRACTED:
+            mapper.drop(row.concept.name, Why.RETRACTED, row.source)
+        else:
+            results[row.time, frozenset(row.part.code.codes)].append(row)
+    kept = []
+    for versions in results.values():
+        ripest = max(_ripeness(mapper, row) for row in versions)
+        for row in versions:
+            if _ripeness(mapper, row) == ripest:
+                kept.append(row)
+            else:
+                mapper.drop(row.concept.name, Why.REPLACED, row.source)
+    return kept
+
+
+def _ripeness(mapper: Mapper, row: Row) -> tuple[int, float]:
+    maturity, issued = _MATURITY.get(row.observation.status, 0), row.observation.issued
+    return maturity, mapper.roughly(issued).timestamp() if maturity > 0 else 0
+
+
+def _note_unmapped(mapper: Mapper, part: Valued, observation: Observation) -> None:
+    value = values.plain_number(part)
+    example = next(iter(values.wordings(part)), None) if value is None else value
+    if example is None:
+        return
+    if mapper.builder.earliest <= mapper.roughly(written_time(observation)) <= mapper.due:
+        mapper.findings.unmapped.append(
+            Unmapped("Observation", part.code, values.unit(part), example)
+        )
+
+
+def _parts(observation: Observation) -> tuple[Valued, ...]:
+    return (observation, *observation.component)

@@ -1,0 +1,136 @@
+"""Rows that hold numbers, and activity levels, into the chart."""
+
+import re
+from datetime import datetime
+
+from fhir_mapping import answers, values
+from fhir_mapping.concepts import VARIABLES
+from fhir_mapping.datatypes import codes_of
+from fhir_mapping.findings import Why
+from fhir_mapping.mapper import Mapper
+from fhir_mapping.observations import Row
+from fhir_mapping.resources import Specimen
+from scoring.chart import Activity, ActivityEntry
+from scoring.variables import Variable
+
+_RUNNING_TOTAL = re.compile(r"cumulat|running", re.IGNORECASE)
+
+
+def add_readings(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
+    usable = rows | {
+        "po2": _arterial(mapper, rows, "po2"),
+        "pco2": _arterial(mapper, rows, "pco2"),
+        "oxygen_saturation": _by_pulse_oximetry(mapper, rows.get("oxygen_saturation", [])),
+        "urine": _counted_once(mapper, rows.get("urine", [])),
+    }
+    for name, found in usable.items():
+        if variable := VARIABLES.get(name):
+            _add(mapper, variable, found)
+    for row in rows.get("blood_pressure", ()):
+        _add_written_pressure(mapper, row)
+    for row in rows.get("activity", ()):
+        _add_activity(mapper, row)
+
+
+def _add(mapper: Mapper, variable: Variable, rows: list[Row]) -> None:
+    add, codes, is_urine = mapper.builder.add_reading, mapper.codes, variable is Variable.URINE
+    for row in rows:
+        value = values.number(row.concept, row.part, codes)
+        if isinstance(value, Why):
+            mapper.drop(variable, value, row.source, values.unit(row.part))
+        elif value is not None and not add(
+            variable, row.time, value, row.source, _drain(row) if is_urine else ""
+        ):
+            mapper.drop(variable, Why.IMPLAUSIBLE, row.source, values.unit(row.part))
+
+
+def _add_written_pressure(mapper: Mapper, row: Row) -> None:
+    pair = () if row.observation.component else values.pressures(row.part) or ()
+    for variable, value in zip((Variable.SYSTOLIC, Variable.DIASTOLIC), pair, strict=False):
+        if not mapper.builder.add_reading(variable, row.time, value, row.source):
+            mapper.drop(variable, Why.IMPLAUSIBLE, row.source)
+
+
+def _add_activity(mapper: Mapper, row: Row) -> None:
+    """A number is a level of the Johns Hopkins mobility scale."""
+    level, number = row.concept.answer, values.plain_number(row.part)
+    if level and values.yes_or_no(row.part, mapper.codes) is False:
+        return
+    if number is not None:
+        level = level or answers.answer("activity", f"{number:g}")
+    if level := level or values.answer("activity", "activity", row.part, mapper.codes):
+        mapper.builder.activity.append(ActivityEntry(row.time, Activity(level), row.source))
+    elif values.wordings(row.part):
+        mapper.drop("activity", Why.NOT_UNDERSTOOD, row.source)
+
+
+def _arterial(mapper: Mapper, rows: dict[str, list[Row]], name: str) -> list[Row]:
+    """A gas "in blood" counts only if its specimen, or a row about that specimen, says arterial."""
+    arterial = {
+        _sample(row)
+        for row in rows.get("specimen_type", ())
+        if values.answer("specimen", "specimen", row.part, mapper.codes) == "arterial"
+    }
+    kept = []
+    for row in rows.get(name, ()):
+        if _sample(row) in arterial or _has_arterial_specimen(mapper, row):
+            kept.append(row)
+        else:
+            mapper.drop(VARIABLES[name], Why.NOT_ARTERIAL, row.source)
+    return kept
+
+
+def _sample(row: Row) -> tuple[str, datetime]:
+    return row.observation.specimen.reference if row.observation.specimen else "", row.time
+
+
+def _has_arterial_specimen(mapper: Mapper, row: Row) -> bool:
+    if (reference := row.observation.specimen) is None:
+        return False
+    kind = (mapper.record.resolve(Specimen, reference, row.observation) or Specimen()).type
+    worded = {answers.answer("specimen", text) for text in (*kind.wordings, reference.display)}
+    return mapper.codes.name(kind) == "specimen" or worded - {""} == {"arterial"}
+
+
+def _by_pulse_oximetry(mapper: Mapper, rows: list[Row]) -> list[Row]:
+    """LOINC 2708-6 is both the vital sign and the laboratory's SaO2."""
+    kept = []
+    for row in rows:
+        categories = codes_of(row.observation.category)
+        from_blood = "laboratory" in categories or row.observation.specimen
+        if from_blood and "vital-signs" not in categories:
+            mapper.drop(Variable.SPO2, Why.LABORATORY_SATURATION, row.source)
+        else:
+            kept.append(row)
+    return kept
+
+
+def _counted_once(mapper: Mapper, rows: list[Row]) -> list[Row]:
+    """A volume over a period stands for all within it, so running and shift totals count once.
+
+    A total that is mostly from before the ICU stay is left out instead.
+    """
+    start = mapper.stay.start
+    kept = []
+    # The newest first and, of those that end together, the longest.
+    covered_since: dict[str, datetime] = {}
+    for row in sorted(rows, key=lambda r: (mapper.due - r.time, _since(mapper, r), r.source)):
+        since, drain = _since(mapper, row), _drain(row)
+        mostly_before = row.time > start and start - since > row.time - start
+        labelled = any(map(_RUNNING_TOTAL.search, row.part.code.wordings)) and since == row.time
+        if mostly_before or labelled or row.time > covered_since.get(drain, row.time):
+            mapper.drop(Variable.URINE, Why.COUNTED_ALREADY, row.source)
+            continue
+        kept.append(row)
+        if isinstance(values.number(row.concept, row.part, mapper.codes), float):
+            covered_since[drain] = since
+    return kept
+
+
+def _since(mapper: Mapper, row: Row) -> datetime:
+    period = row.observation.effective_period
+    return min(mapper.roughly(period.start), row.time) if period and period.start else row.time
+
+
+def _drain(row: Row) -> str:
+    return " ".join(sorted(row.part.code.codes)) or row.part.code.text

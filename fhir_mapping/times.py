@@ -1,0 +1,83 @@
+"""FHIR's dates and times as instants."""
+
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+
+_LONGEST_DATE = len("2027-01-31")
+_YEARS = range(1800, 9000)
+_FAR = timedelta(days=3)
+
+
+class TimeError(ValueError):
+    """The message reads on from the name of a resource, and never quotes the value."""
+
+
+class NoZoneError(TimeError):
+    """FHIR requires an offset with a time of day. Guessing one could move hour 24 by hours."""
+
+
+def has_time_of_day(text: str) -> bool:
+    return len(text) > _LONGEST_DATE
+
+
+def instant(text: str, zone: tzinfo | None = None) -> datetime:
+    """A time of day, with a fixed offset: adding 24 h to it is right across a clock change."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise TimeError("has a malformed time") from None
+    if time.year not in _YEARS:
+        # Some systems write "never" as the year 9999, and arithmetic on that overflows.
+        return datetime(min(max(time.year, _YEARS[0]), _YEARS[-1]), 1, 1, tzinfo=UTC)
+    if time.tzinfo:
+        return time
+    if zone is None:
+        raise NoZoneError("has a time with no UTC offset; set site.time_zone")
+    return _fixed(time, zone)
+
+
+class Clock:
+    """Reads any FHIR time. Dates are local to the site's `zone`, or else to `fallback`.
+
+    A time with no offset needs the `zone`, unless it is too far from `day_one` for hours to matter.
+    """
+
+    def __init__(
+        self, zone: tzinfo | None, fallback: tzinfo | None = None, day_one: datetime | None = None
+    ) -> None:
+        self._zone, self._date_zone, self._day_one = zone, zone or fallback or UTC, day_one
+        self._latest: dict[str, datetime] = {}
+
+    def earliest(self, text: str) -> datetime:
+        """The first instant that `text` can mean."""
+        if has_time_of_day(text):
+            return self.latest(text)
+        return instant((text + "-01-01")[:_LONGEST_DATE], self._date_zone).astimezone(UTC)
+
+    def latest(self, text: str) -> datetime:
+        """The last instant that `text` can mean, so that a date never passes for before hour 24."""
+        if (time := self._latest.get(text)) is None:
+            exact = self._exact(text) if has_time_of_day(text) else self._end_of(text)
+            time = self._latest[text] = exact.astimezone(UTC)
+        return time
+
+    def _exact(self, text: str) -> datetime:
+        try:
+            return instant(text, self._zone)
+        except NoZoneError:
+            roughly = instant(text, self._date_zone)
+            if self._day_one and abs(roughly - self._day_one) > _FAR:
+                return roughly
+            raise
+
+    def _end_of(self, date: str) -> datetime:
+        first = instant((date + "-01-01")[:_LONGEST_DATE], UTC)
+        if len(date) == _LONGEST_DATE:
+            following = first + timedelta(days=1)
+        else:
+            following = (first + timedelta(days=31 if "-" in date else 366)).replace(day=1)
+        return _fixed(following, self._date_zone) - timedelta(seconds=1)
+
+
+def _fixed(local: datetime, zone: tzinfo) -> datetime:
+    offset = local.replace(tzinfo=zone).utcoffset()
+    return local.replace(tzinfo=timezone(offset or timedelta()))

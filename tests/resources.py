@@ -1,0 +1,128 @@
+"""Small builders of synthetic FHIR resources, as dicts, and the way from them to a chart."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from fhir_mapping.charts import build_chart
+from fhir_mapping.decoding import decode
+from fhir_mapping.record import Record
+from fhir_mapping.site import Site
+from fhir_mapping.stays import find_stays
+
+LOINC, SNOMED = "http://loinc.org", "http://snomed.info/sct"
+UCUM, ICD10 = "http://unitsofmeasure.org", "http://hl7.org/fhir/sid/icd-10-cm"
+RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
+ROLE = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
+ACT = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
+CATEGORY = "http://terminology.hl7.org/CodeSystem/observation-category"
+START = datetime(2024, 3, 1, 8, tzinfo=UTC)
+
+_ids = count(1)
+
+
+def at(hours, start=START):
+    """A FHIR time, in hours from ICU admission."""
+    return (start + timedelta(hours=hours)).isoformat()
+
+
+def period(start, end=None):
+    return {"start": at(start)} | ({} if end is None else {"end": at(end)})
+
+
+def coded(system, code, display=None):
+    return {
+        "coding": [{"system": system, "code": code} | ({"display": display} if display else {})]
+    }
+
+
+def ref(reference):
+    return {"reference": reference}
+
+
+def quantity(value, unit=None):
+    return {"value": value} | ({"unit": unit, "system": UCUM, "code": unit} if unit else {})
+
+
+def resource(kind, **fields):
+    """About Patient/p1. A field given as None is left out."""
+    fields = {"resourceType": kind, "id": f"r{next(_ids)}", "subject": ref("Patient/p1")} | fields
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def patient(**fields):
+    usual = {"id": "p1", "subject": None, "gender": "female", "birthDate": "1944-01-15"}
+    return resource("Patient", **usual | fields)
+
+
+def location(location_id, role=None, **fields):
+    types = [coded(ROLE, role)] if role else None
+    return resource("Location", **{"id": location_id, "subject": None, "type": types} | fields)
+
+
+def encounter(encounter_id, start, end=None, **fields):
+    usual = {
+        "id": encounter_id,
+        "status": "in-progress" if end is None else "finished",
+        "class": {"system": ACT, "code": "IMP"},
+        "period": period(start, end),
+    }
+    return resource("Encounter", **usual | fields)
+
+
+def icu_encounter(encounter_id="e1", start=0, end=None, **fields):
+    return encounter(encounter_id, start, end, **{"type": [coded(SNOMED, "305351004")]} | fields)
+
+
+def observation(code, value=None, unit=None, hour=1, **fields):
+    """`code` is a LOINC code or a CodeableConcept; `value` a number, text or CodeableConcept."""
+    usual = {
+        "status": "final",
+        "code": coded(LOINC, code) if isinstance(code, str) else code,
+        "effectiveDateTime": at(hour),
+    }
+    if isinstance(value, str):
+        usual["valueString"] = value
+    elif isinstance(value, dict):
+        usual["valueCodeableConcept"] = value
+    elif value is not None:
+        usual["valueQuantity"] = quantity(value, unit)
+    return resource("Observation", **usual | fields)
+
+
+def blood_pressure(systolic, diastolic, hour=1, **fields):
+    parts = [
+        {"code": coded(LOINC, code), "valueQuantity": quantity(value, "mm[Hg]")}
+        for code, value in (("8480-6", systolic), ("8462-4", diastolic))
+    ]
+    return observation("85354-9", hour=hour, component=parts, **fields)
+
+
+def vitals(hour=1):
+    """The least that GRACE-ICU needs."""
+    return [
+        observation("8867-4", 90, "/min", hour),
+        blood_pressure(120, 70, hour),
+        observation("9279-1", 20, "/min", hour),
+        observation("8310-5", 37, "Cel", hour),
+        observation("9269-2", 14, "{score}", hour),
+    ]
+
+
+def bundle(*resources, **fields):
+    entries = [{"resource": entry} for entry in resources]
+    return {"resourceType": "Bundle", "type": "collection", "entry": entries} | fields
+
+
+def record_of(*resources, patient_id="p1"):
+    record = Record(patient_id)
+    record.add(decode(json.dumps(bundle(*resources)).encode()))
+    return record
+
+
+def chart_of(*resources, site=None, findings=None):
+    """The last stay's chart. A Patient and an ICU Encounter are supplied unless given."""
+    given = {entry["resourceType"] for entry in resources}
+    usual = [r for r in (patient(), icu_encounter()) if r["resourceType"] not in given]
+    record, site = record_of(*usual, *resources), site or Site()
+    return build_chart(record, find_stays(record, site)[-1], site, findings)
