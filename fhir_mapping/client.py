@@ -1,5 +1,6 @@
 """Reads, searches and writes on one FHIR R4 server."""
 
+import base64
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,9 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from fhir_mapping.datatypes import Attachment
 from fhir_mapping.decoding import NotFhirError, decode
+from fhir_mapping.documents import media_type
 from fhir_mapping.errors import (
     FhirError,
     IncompleteError,
@@ -20,7 +23,7 @@ from fhir_mapping.errors import (
     UnavailableError,
     WrongVersionError,
 )
-from fhir_mapping.resources import Bundle, Resource, Unreadable
+from fhir_mapping.resources import Binary, Bundle, Resource, Unreadable
 from fhir_mapping.search_pages import checked_page, matches
 from fhir_mapping.transport import FHIR_JSON, Answer, Limits, Transport
 
@@ -100,21 +103,23 @@ class FhirClient:
         if found < min(first.total or 0, page.total or first.total or 0):
             raise IncompleteError(f"{what} ended short of its total")
 
-    def attachment(self, url: str, content_type: str) -> Answer:
-        """Oracle Health insists on an Accept of the attachment's own type, or FHIR's."""
+    def download(self, attachment: Attachment) -> Binary:
+        """The content behind an attachment's URL, whether it is served as itself or as a Binary."""
         what = "a note's attachment"
-        return self._get(what, url, {"Accept": content_type}, self.limits.attachment_bytes)
+        # Oracle Health insists on an Accept of the attachment's own type, or FHIR's.
+        accept = media_type(attachment.content_type)[0] if attachment.content_type else FHIR_JSON
+        answer = self._get(what, attachment.url, {"Accept": accept}, self.limits.attachment_bytes)
+        served = answer.headers.get("Content-Type", "")
+        if "json" not in media_type(served)[0]:
+            return Binary(content_type=served, data=base64.b64encode(answer.body).decode())
+        if not isinstance(binary := _decoded(answer.body, what), Binary):
+            raise FhirError(f"the answer to {what} is not a Binary")
+        return binary
 
     def create(self, kind: str, resource: bytes, unless: Parameters) -> bool:
         """A conditional create: False if a match for `unless` was there already."""
         headers = {"Content-Type": FHIR_JSON, "If-None-Exist": query_string(unless)}
         answer = self.transport.send(f"the {kind} write", kind, "POST", headers, resource)
-        return answer.status == 201
-
-    def update(self, kind: str, resource: bytes, where: Parameters) -> bool:
-        """A conditional update: True if there was no match, so that it was created."""
-        target, headers = f"{kind}?{query_string(where)}", {"Content-Type": FHIR_JSON}
-        answer = self.transport.send(f"the {kind} write", target, "PUT", headers, resource)
         return answer.status == 201
 
     def check_version(self) -> None:

@@ -21,10 +21,15 @@ def checked_page(answer: Resource | None, what: str) -> Bundle:
         raise FhirError(f"the FHIR server reported that {what} failed")
     if not isinstance(answer, Bundle):
         raise FhirError(f"the answer to {what} is not a Bundle")
-    for outcome in [e.resource for e in answer.entry if isinstance(e.resource, OperationOutcome)]:
-        for issue in outcome.issue:
-            _check(issue, what)
+    for entry in answer.entry:
+        if isinstance(entry.resource, OperationOutcome):
+            check_outcome(entry.resource, what)
     return answer
+
+
+def check_outcome(outcome: OperationOutcome, what: str) -> None:
+    for issue in outcome.issue:
+        _check(issue, what)
 
 
 def matches(page: Bundle) -> int:

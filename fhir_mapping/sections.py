@@ -1,12 +1,11 @@
 """The five sections that the note model reads, found by a note's headings."""
 
-import csv
 import re
 from collections.abc import Iterator
 from enum import StrEnum
-from importlib.resources import files
 from typing import NamedTuple
 
+from fhir_mapping.tables import rows
 from scoring.chart import Section
 
 
@@ -40,10 +39,9 @@ class _Heading(NamedTuple):
 def _read_headings() -> dict[str, Meaning]:
     kinds: dict[str, Section | Boundary] = {kind.value: kind for kind in Section}
     kinds |= {kind.value: kind for kind in Boundary}
-    lines = files("fhir_mapping").joinpath("data/note_headings.csv").read_text("utf-8").splitlines()
     return {
         row["heading"]: Meaning(kinds[row["opens"]], bool(row["loose"]))
-        for row in csv.DictReader(lines)
+        for row in rows("note_headings.csv")
     }
 
 
@@ -57,9 +55,13 @@ _SPELLINGS = {
     "med": "medications",
     "meds": "medications",
 }
+_AT_DISCHARGE = (
+    r"((physical )?exam|pe|physical|vitals|labs|medications|diagnos[ie]s|condition|disposition"
+    r"|instructions|summary|plan)"
+)
 _HINDSIGHT = re.compile(
-    r"(brief |summary of )?(hospital|icu|clinical) course.*|addendum.*|outcome"
-    r"|(hospital )?discharge .+|(.+ )?(at|on|upon|of) discharge"
+    rf"(brief |summary of )?(hospital|icu) course( by \w+)?|addendum( \w+)?"
+    rf"|(hospital )?discharge {_AT_DISCHARGE}|({_AT_DISCHARGE} )?(at|on|upon) discharge"
 )
 _BODY_SYSTEM = re.compile(
     r"gen|constitution|appearance|he+nt|head|eye|ear|ent\b|neck|card|cv|heart|vasc|pulse|pulm|resp"
@@ -73,7 +75,7 @@ _CANDIDATE = re.compile(
     r"""
     (?: ^[ \t]{0,40} (?P<hashes>\#{0,6}) [ *_=\[]{0,8} (?:(?:\d{1,2}|[IVX]{1,4})[.)][ *_]{1,4})?
       | (?<=[.;\ ]\ )(?=[A-Z][A-Za-z/&\ ]{1,40}:) )
-    (?P<name> [A-Za-z] (?:[A-Za-z/&,]|\.(?!\ )|[ -](?=[A-Za-z/&])){1,60}+ )
+    (?P<name> [A-Za-z] (?:[A-Za-z0-9/&,]|\.(?!\ )|[ -](?=[A-Za-z0-9/&])){1,60}+ )
     (?:\ ?\([^()\n]{0,40}\))? [ \t*_=\]\#]{0,40}+
     (?: (?P<colon>:)[*_]{0,3} | (?<=\ )[-–—](?=\s) | $ )
     (?P<alone>[ \t]*+$)?
@@ -83,7 +85,7 @@ _CANDIDATE = re.compile(
 
 
 def meaning_of(heading: str) -> Meaning | None:
-    words = re.findall(r"[a-z]+|[&/]", heading.lower().replace(".", ""))
+    words = re.findall(r"[a-z]+|&|/(?!\d)", heading.lower().replace(".", ""))
     name = " ".join(filter(None, (_SPELLINGS.get(word, word) for word in words)))
     if _HINDSIGHT.fullmatch(name):
         return Meaning(Boundary.HINDSIGHT)
@@ -117,7 +119,7 @@ def _headings(text: str) -> list[_Heading]:
             headings.append(_Heading(name, meaning, match.start(), match.end(), level, alone))
     # "PE" is pulmonary embolism in a note whose exam is still to come.
     exams = [h for h in headings if h.meaning and h.meaning.opens is Section.PHYSICAL_EXAM]
-    embolisms = {h.start for h in exams[:-1] if h.name.upper() == "PE"}
+    embolisms = {h.start for h in exams[:-1] if h.name.upper().split()[0] == "PE"}
     return [heading for heading in headings if heading.start not in embolisms]
 
 

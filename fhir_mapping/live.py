@@ -1,0 +1,163 @@
+"""One patient's record, from what a hook prefetched and, for the rest, from their FHIR server."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from fhir_mapping import queries, referenced
+from fhir_mapping.admissions import find_admissions
+from fhir_mapping.charts import build_chart
+from fhir_mapping.client import FhirClient
+from fhir_mapping.decoding import decode_part
+from fhir_mapping.errors import (
+    FhirError,
+    RefusedError,
+    UnavailableError,
+)
+from fhir_mapping.gathering import Gatherer
+from fhir_mapping.queries import Need
+from fhir_mapping.record import Record
+from fhir_mapping.resources import Bundle, Location, Patient, Resource, Unreadable
+from fhir_mapping.searches import Window
+from fhir_mapping.site import Site
+from fhir_mapping.stays import find_stays
+from scoring.chart import Chart, Note, Section, Source, Stay
+from scoring.variables import Variable
+
+RECENTLY = timedelta(days=7)
+
+
+class LiveRecord:
+    """Nothing is decoded or fetched until it is needed. With no `client`, the prefetch must do."""
+
+    def __init__(
+        self, client: FhirClient | None, patient_id: str, prefetch: Mapping[str, Raw], site: Site
+    ) -> None:
+        self.record = Record(patient_id, client.base if client else "")
+        self.used_prefetch = bool(prefetch)
+        self.gatherer = Gatherer(self.record, client, prefetch)
+        self._client, self._prefetch, self._site = client, prefetch, site
+
+    def stays(self) -> list[Stay]:
+        """Raises `FhirError` unless the Patient, and all that could show a stay, was read."""
+        try:
+            stays = self._find_stays()
+        except UnavailableError:
+            raise
+        except FhirError:
+            self._check_version()
+            raise
+        if not stays:
+            self._check_version()
+        return stays
+
+    def chart(self, stay: Stay) -> Chart:
+        """A read that failed is named in `unreadable` or `note_unreadable`, and never raised."""
+        window = Window.of(stay)
+        self.gatherer.ask(queries.for_chart(self._site), window)
+        try:
+            self.gatherer.raise_failure(Need.REQUIRED, Need.IF_OFFERED)
+            self._read(referenced.for_scores(self.record, self._site, window))
+            chart = self._with_note(stay)
+            if chart.unreadable:
+                self._check_version()
+        except FhirError as error:
+            return Chart(stay=stay, unreadable=str(error))
+        unoffered = {source for query in self.gatherer.failures for source in query.supplies}
+        unknown = {source for source in unoffered if not _shows(chart, source)}
+        return replace(chart, unsupplied=tuple(sorted(unknown.union(chart.unsupplied))))
+
+    def _find_stays(self) -> list[Stay]:
+        self._read_patient_and_encounters()
+        try:
+            if self._client:
+                referenced.read_locations(self._client, self.record)
+        except RefusedError:
+            if not self._site.icu_units:  # which stand in for the Locations' types
+                raise
+        if self._may_be_admitted_by_procedure():
+            self.gatherer.ask([queries.PROCEDURES])
+        if not (stays := find_stays(self.record, self._site)):
+            self.gatherer.raise_failure(Need.IF_OFFERED)
+            if malformed := next(
+                (r for r in self.record.unreadable if r.type == "Encounter"), None
+            ):
+                raise FhirError(f"an Encounter is not valid FHIR R4: {malformed.cause}")
+        return stays
+
+    def _read_patient_and_encounters(self) -> None:
+        sent = self._prefetched("patient")
+        self.record.add(sent if isinstance(sent, Patient | Bundle) else None)
+        if self.record.patient:
+            self.gatherer.ask([queries.ENCOUNTERS])
+        elif self._client:
+            read = partial(self._client.read, Patient, self.record.patient_id)
+            self.gatherer.ask([queries.ENCOUNTERS], beside=[self._check_version, read])
+            if not self.record.patient:
+                raise FhirError("the FHIR server answered with another Patient, as after a merge")
+        elif isinstance(sent, Unreadable):
+            raise FhirError(f"the Patient is not valid FHIR R4: {sent.cause}")
+        else:
+            raise FhirError("the Patient was not prefetched, and there is no FHIR server to ask")
+        self.gatherer.raise_failure(Need.REQUIRED)
+        if isinstance(places := self._prefetched("locations"), Bundle):
+            self.record.add(*(place for place in places.resources if isinstance(place, Location)))
+
+    def _prefetched(self, key: str) -> Resource | None:
+        return decode_part(self._prefetch[key]) if key in self._prefetch else None
+
+    def _may_be_admitted_by_procedure(self) -> bool:
+        """Some sites record nothing of an ICU stay but the Procedure of admitting to it."""
+        since, any_age = datetime.now(UTC) - RECENTLY, self._site.score_finished_stays
+        return any(
+            not admission.periods and (any_age or admission.end is None or admission.end > since)
+            for admission in find_admissions(self.record, self._site)
+        )
+
+    def _with_note(self, stay: Stay) -> Chart:
+        """Other renditions and home medications cost requests, so they wait until missed."""
+        build = partial(build_chart, self.record, stay, self._site)
+        try:
+            self.gatherer.raise_failure(Need.NOTE)
+            failures = self._download(stay, slice(1))
+            if (chart := build()).note_unreadable and self._client:
+                failures += self._download(stay, slice(1, None))
+                chart = build()
+            if chart.note_unreadable and failures:
+                raise failures[0]
+            if chart.note and _lacks_own_medications(chart.note):
+                self.gatherer.raise_failure(Need.HOME_MEDICATIONS)
+                if self._read(referenced.for_home_medications(self.record)):
+                    chart = build()
+        except FhirError as error:
+            return replace(build(), note=None, note_unreadable=str(error))
+        return chart
+
+    def _read(self, wanted: Iterable[referenced.Wanted]) -> bool:
+        return bool(self._client and referenced.read(self._client, self.record, wanted))
+
+    def _download(self, stay: Stay, which: slice) -> list[FhirError]:
+        if self._client is None:
+            return []
+        return referenced.download_notes(self._client, self.record, stay, self._site, which)
+
+    def _check_version(self) -> None:
+        """A capability statement that cannot be had is no reason to give up."""
+        with suppress(UnavailableError):
+            if self._client:
+                self._client.check_version()
+
+
+def _lacks_own_medications(note: Note) -> bool:
+    listed_elsewhere = any(source.startswith("Medication") for source in note.sources)
+    return listed_elsewhere or Section.MEDICATIONS not in note.sections
+
+
+def _shows(chart: Chart, source: Source) -> bool:
+    if source is Source.URINE:
+        return Variable.URINE in chart.readings or Variable.URINE_24H in chart.readings
+    return bool(chart.ventilation if source is Source.VENTILATION else chart.infusions)
