@@ -52,13 +52,13 @@ def fetch(name: str, out: Path) -> None:
 
     NAME is `starter`, the default, or a classifier's name on huggingface.co.
     """
-    from scoring.notes import note_folder
+    from scoring.notes import find_note_model, note_folder
     from scoring.notes.folder import model_files
 
     refuse_model_in(out)
-    files = model_files(note_folder(name))
+    find_note_model(name).warm_up()  # so that nothing is copied of a model that would be refused
     out.mkdir(parents=True, exist_ok=True)
-    for path in files:
+    for path in model_files(note_folder(name)):
         shutil.copyfile(path, out / path.name)
     _prove(out)
 

@@ -74,7 +74,7 @@ class Layer:
     def attend(self, states: Tensor, lengths: list[int], mask: Tensor | None = None) -> Tensor:
         """Self-attention within each chunk. `mask` is added to the scores of its first tokens."""
         attended = []
-        for projected in self._project(states).split(lengths):
+        for projected in torch.split(self._project(states), lengths):
             length = len(projected)
             query, key, value = projected.view(1, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
             heads = functional.scaled_dot_product_attention(

@@ -9,6 +9,9 @@ EXACT_COLUMNS = 16
 """A few features of a BERT-like model dwarf the rest, and would leave them no precision."""
 TINY = 1e-12
 
+_UNSCALED = (1.0, 0)
+_PLAIN_FLOATS = (torch.float32, "none", (), "")
+
 
 def int8_is_quicker(device: torch.device) -> bool:
     x86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -34,9 +37,8 @@ class Int8Linear:
         lowest = centred.index_fill_(1, self._columns, 0).amin(1, keepdim=True)
         step = (centred.amax(1, keepdim=True) - lowest) / 255 + TINY
         integers = centred.sub_(lowest - step / 2).div_(step).to(torch.uint8)
-        unscaled, float_output = (1.0, 0), (torch.float32, "none", [], "")
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
-            integers, *unscaled, *self._integer_weight, None, *unscaled, *float_output
+            integers, *_UNSCALED, *self._integer_weight, None, *_UNSCALED, *_PLAIN_FLOATS
         )
         torch.addcmul(self._bias, outputs, step, out=outputs)
         return outputs.addmm_(torch.cat([largest, lowest], 1), self._float_weight)

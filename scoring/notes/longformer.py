@@ -100,11 +100,11 @@ class _FirstTokenAttention:
         )
         self._query = exact_linear(*query)
         self._key, self._value = (
-            weight.unflatten(0, (shape.num_attention_heads, -1)) for weight in (key, value)
+            weight.view(shape.num_attention_heads, -1, len(weight)) for weight in (key, value)
         )
 
     def __call__(self, states: Tensor, lengths: list[int]) -> Tensor:
-        parts = states.split(lengths)
+        parts = torch.split(states, lengths)
         heads, size, _ = self._key.shape
         queries = self._query(torch.stack([part[0] for part in parts])) / sqrt(size)
         carried = queries.view(-1, heads, size).transpose(0, 1) @ self._key

@@ -36,7 +36,7 @@ class SentenceEncoder:
         states, lengths = self._embeddings(rows), list(map(len, rows))
         for layer in self._layers:
             states = layer.feed_forward(states, layer.attend(states, lengths))
-        return [chunk.mean(0) for chunk in states.split(lengths)]
+        return [chunk.mean(0) for chunk in torch.split(states, lengths)]
 
 
 def starter_network(

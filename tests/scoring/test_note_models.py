@@ -45,6 +45,7 @@ def as_the_authors_ran_it(folder, note):
     [
         ("bert", {}),
         ("roberta", {}),
+        ("big_bird", {}),
         ("longformer", {"attention_window": 512}),
         ("longformer", {"attention_window": [16, 64, 32]}),
     ],

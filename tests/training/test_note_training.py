@@ -14,9 +14,10 @@ from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, model_folder
 from tests.note_models import save_classifier, starter
 from training.evaluation.metrics import auroc
+from training.grace.columns import DIED, deaths
 from training.notes.examples import with_chunks
 from training.notes.finetune import fine_tune, split_patients
-from training.notes.linking import DIED, fit_link, grace_risk, outcomes
+from training.notes.linking import fit_link, grace_risk
 from training.notes.recipe import Recipe
 from training.notes.starter import ENCODER, out_of_fold, train_starter
 from training.table import DESCRIPTION, notes_of
@@ -43,7 +44,7 @@ def stays(count, complaint=lambda patient, died: (GRAVE if died else MILD)[patie
 
 def served_auroc(folder, table):
     model = load_note_model(folder)
-    return auroc(outcomes(table), [model.score(note).probability for note in notes_of(table)])
+    return auroc(deaths(table), [model.score(note).probability for note in notes_of(table)])
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +119,7 @@ def test_data_that_cannot_teach_is_refused(table, cause, tmp_path):
 
 def test_the_link_gives_no_weight_to_a_model_that_is_wrong():
     table = stays(100)
-    right = 0.1 + 0.2 * outcomes(table)
+    right = 0.1 + 0.2 * deaths(table)
     assert (fit_link(table, right).weight, fit_link(table, 0.4 - right).weight) == (1, 0)
 
 
@@ -140,4 +141,4 @@ def test_out_of_fold_scores_cannot_recognise_a_patient():
     table = stays(200, lambda patient, died: f"bed {patient * 7919}")
     scored = out_of_fold(table, Section.CHIEF_COMPLAINT)
     assert scored["stay"].equals(table["stay"])
-    assert auroc(outcomes(scored), scored["note_probability"]) < 0.62
+    assert auroc(deaths(scored), scored["note_probability"]) < 0.62

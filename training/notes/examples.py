@@ -9,7 +9,7 @@ from scoring.notes.text import chunks, too_long
 from training import cohorts
 from training.evaluation.metrics import require_both_outcomes
 from training.evaluation.regression import Floats
-from training.notes.linking import DIED
+from training.grace.columns import DIED
 from training.table import notes_of
 
 STAY = ["dataset", "stay"]

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import torch
 from transformers import (
@@ -21,8 +22,9 @@ from scoring.notes.folder import Manifest, write_manifest
 from training import splits
 from training.evaluation import metrics
 from training.evaluation.regression import Floats, expit
+from training.grace.columns import DIED, deaths
 from training.notes.examples import by_chunk, counts, stay_means, with_chunks
-from training.notes.linking import DIED, fit_link, held_out_figures, outcomes, scores
+from training.notes.linking import fit_link, held_out_figures, scores
 from training.notes.recipe import Recipe
 
 CHECKPOINTS_PER_RUN = 10
@@ -42,7 +44,7 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
         run = _Run(recipe, rate, checkpoints / f"{rate:g}")
         run.train(training)
         risks = run.predict(validation)
-        aurocs[rate] = metrics.auroc(outcomes(validation), risks)
+        aurocs[rate] = metrics.auroc(deaths(validation), risks)
         if rate == max(aurocs, key=aurocs.__getitem__):
             best, link = run, fit_link(validation, risks)
     risks = best.predict(test)
@@ -76,8 +78,8 @@ def split_patients(examples: pl.DataFrame, all_stays: bool) -> tuple[pl.DataFram
         "test": test,
     }
     for name, part in parts.items():
-        if (deaths := counts(part)["deaths"]) < FEWEST_DEATHS:
-            raise InputError(f"the {name} set has {deaths} deaths; it needs {FEWEST_DEATHS}")
+        if (died := counts(part)["deaths"]) < FEWEST_DEATHS:
+            raise InputError(f"the {name} set has {died} deaths; it needs {FEWEST_DEATHS}")
     return tuple(parts.values())
 
 
@@ -100,6 +102,8 @@ class _Run:
     def predict(self, examples: pl.DataFrame) -> Floats:
         rows = by_chunk(examples)
         logits = self.trainer.predict(self._dataset(rows)).predictions
+        if not np.isfinite(logits).all():
+            raise InputError(f"training diverged at a rate of {self.trainer.args.learning_rate:g}")
         return stay_means(rows, expit(logits[:, 1] - logits[:, 0]))
 
     def _dataset(self, rows: pl.DataFrame) -> list[dict[str, Any]]:

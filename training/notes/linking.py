@@ -11,8 +11,9 @@ from scoring.notes.link import FittedLink
 from training.evaluation import metrics
 from training.evaluation.metrics import Estimate
 from training.evaluation.regression import Floats, expit, fit, logit
+from training.grace.columns import NOTE_SCORE, deaths
+from training.grace.nomogram import risks
 
-DIED = "died_in_hospital"
 WEIGHTS = [step / 10 for step in range(11)]
 """From ignoring the note to the weight that the paper gives its own model, and never more."""
 REPORTED = ("auroc", "brier", "oe_ratio")
@@ -28,7 +29,7 @@ def fit_link(
 
     The intercept is left free, so that the note is not made to correct the overall risk.
     """
-    died = outcomes(cohort)
+    died = deaths(cohort)
 
     def loss(link: FittedLink) -> float:
         offset = logit(grace_risk(cohort, scores(link, probability)))
@@ -43,11 +44,11 @@ def held_out_figures(
     cohort: pl.DataFrame, probability: Floats, note_scores: Floats
 ) -> dict[str, dict[str, Estimate]]:
     """The note model alone, GRACE-ICU with and without it, and the difference between the two."""
-    died, patients = outcomes(cohort), cohort["patient"]
+    died, patients = deaths(cohort), cohort["patient"]
     with_note, without = grace_risk(cohort, note_scores), grace_risk(cohort, NEUTRAL_NOTE_SCORE)
-    risks = {"note_alone": probability, "with_note": with_note, "without_note": without}
+    models = {"note_alone": probability, "with_note": with_note, "without_note": without}
     figures = {}
-    for name, risk in risks.items():
+    for name, risk in models.items():
         estimates = metrics.bootstrap(died, risk, patients=patients)
         figures[name] = {metric: estimates[metric] for metric in REPORTED}
     gain = metrics.compare(died, with_note, without, patients=patients)["auroc_gain"]
@@ -55,18 +56,8 @@ def held_out_figures(
 
 
 def grace_risk(cohort: pl.DataFrame, note_score: Floats | float) -> Floats:
-    nomogram = PUBLISHED.nomogram
-    points = sum(
-        term.weight * (value - term.origin)
-        for name, term in nomogram.terms.items()
-        for value in [note_score if name == "note_score" else cohort[f"grace_{name}"].to_numpy()]
-    )
-    return expit(nomogram.intercept + nomogram.slope * np.asarray(points))
+    return risks(PUBLISHED.nomogram, cohort.with_columns(pl.lit(note_score).alias(NOTE_SCORE)))
 
 
 def scores(link: FittedLink, probability: Floats) -> Floats:
     return np.array([link.score(value) for value in probability])
-
-
-def outcomes(table: pl.DataFrame) -> Floats:
-    return table[DIED].cast(pl.Float64).to_numpy()

@@ -32,8 +32,9 @@ from scoring.notes.probes import HEALTHIER, NEGATION, SICKER
 from scoring.notes.starter import SentenceEncoder
 from training import splits
 from training.evaluation.regression import Floats
+from training.grace.columns import DIED, deaths
 from training.notes.examples import STAY, by_chunk, counts, stay_means, with_chunks
-from training.notes.linking import DIED, WEIGHTS, fit_link, held_out_figures, outcomes, scores
+from training.notes.linking import WEIGHTS, fit_link, held_out_figures, scores
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS = 4
@@ -115,7 +116,7 @@ def _fit(examples: pl.DataFrame) -> _Starter:
     for train, test in splits.folds(examples, DIED):
         training, testing = _Chunks.of(examples[train]), _Chunks.of(examples[test])
         held_out[:, test] = [testing.predict(training.fit(c)) for c in INVERSE_PENALTIES]
-    best = int(np.argmin([log_loss(outcomes(examples), risks) for risks in held_out]))
+    best = int(np.argmin([log_loss(deaths(examples), risks) for risks in held_out]))
     in_cohort = examples["in_cohort"].to_numpy()
     return _Starter(
         _Chunks.of(examples).fit(INVERSE_PENALTIES[best]),
@@ -138,7 +139,7 @@ class _Chunks:
     def fit(self, inverse_penalty: float) -> LogisticRegression:
         share = self.rows.select(1 / pl.len().over("row")).to_series().to_numpy()
         head = LogisticRegression(C=inverse_penalty, tol=1e-6, max_iter=1000)
-        return head.fit(self.embeddings, outcomes(self.rows), sample_weight=share)
+        return head.fit(self.embeddings, deaths(self.rows), sample_weight=share)
 
     def predict(self, head: LogisticRegression) -> Floats:
         return stay_means(self.rows, head.predict_proba(self.embeddings)[:, 1])
