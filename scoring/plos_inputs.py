@@ -1,6 +1,6 @@
 """What the prolonged-stay model may read, grouped into the quantities that a clinician names.
 
-Vital signs enter as means and last values, because a day's extremes grow with how often a site
+Monitored signs enter as means and last values, because a day's extremes grow with how often a site
 charts. A test that was not done counts as normal, as in SAPS II; no input says that it is absent.
 """
 

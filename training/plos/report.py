@@ -29,6 +29,7 @@ def report(study: Study) -> Report:
     facts = {
         "Data": ", ".join(study.file.provenance["data"]),
         "Model": study.file.model.version,
+        "Repeats": str(study.design.repeats),
         "Chosen": str(study.served.choices[0]),
     }
     sections = [
@@ -62,7 +63,7 @@ def _summary(study: Study) -> Iterator[Block]:
     yield Table(
         "Nested cross-validation",
         [
-            {"Design": name} | _nested(repeats, study.design.resamples)
+            {"Design": name, **_nested(repeats, study.design.resamples)}
             for name, repeats in designs.items()
             if repeats
         ],
@@ -81,7 +82,6 @@ def _nested(repeats: Sequence[Sequence[Fold]], resamples: int) -> Row:
     both = Validation(risks, OUTCOME, models, resamples=resamples)
     return {
         "Stays": len(risks) // len(repeats),
-        "Repeats": len(repeats),
         **both.cells(SELECTED, ("auroc", "brier", "slope", "oe_ratio")),
         "Customised SAPS II's AUROC": both.estimates[paper.SAPS]["auroc"],
         "AUROC gain": both.gains(paper.SAPS)["auroc_gain"],
@@ -126,8 +126,8 @@ def _withheld(study: Study) -> Table:
         for group, member in trial.affected.items():
             affected = with_features(table, member.meta.root_names()).filter(member)
             scored = affected.drop_nulls(source)
-            row = {"Withheld": source, "Patients": group, "Stays": len(affected)}
-            rows.append(row | {"No number": len(affected) - len(scored)} | _means(scored, source))
+            counts = {"Stays": len(affected), "No number": len(affected) - len(scored)}
+            rows.append({"Withheld": source, "Patients": group, **counts, **_means(scored, source)})
     note = "Out-of-fold models score each chart as the service would. Means are of those scored."
     return Table("Mean risk of the patients affected", rows, note)
 
@@ -136,7 +136,7 @@ def _means(scored: pl.DataFrame, source: str) -> Row:
     if scored.is_empty():
         return {}
     return {
-        "Observed": metrics.proportion(scored[OUTCOME].sum(), len(scored)),
+        "Observed": metrics.proportion(int(scored[OUTCOME].sum()), len(scored)),
         "With the source": float(np.mean(scored[SELECTED].to_numpy())),
         "Without it": float(np.mean(scored[source].to_numpy())),
     }

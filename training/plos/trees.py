@@ -59,7 +59,7 @@ class FittedTrees:
 
     def log_odds(self, values: Floats) -> Floats:
         margin = self.booster.inplace_predict(values, predict_type="margin")
-        return self.start + np.asarray(margin, dtype=float)
+        return np.asarray(margin + self.start, dtype=float)
 
     def nodes(self, weight: float) -> tuple[Node, ...]:
         """The served trees, which sum to `weight` x `log_odds`."""
@@ -74,11 +74,11 @@ def _masked_at_random(values: Floats) -> Floats:
     """
     random = np.random.default_rng(0)
     for block, columns in COLUMNS_OF.items():
-        lacking = lacks(values, block)
+        lacking, inputs = lacks(values, block), values[:, columns]
         if not lacking.all():
-            donors = random.choice(np.flatnonzero(~lacking), lacking.sum())
-            values[np.ix_(lacking, columns)] = values[np.ix_(donors, columns)]
-        values[np.ix_(random.random(len(values)) < MASKED_SHARE, columns)] = np.nan
+            inputs[lacking] = random.choice(inputs[~lacking], lacking.sum())
+        inputs[random.random(len(values)) < MASKED_SHARE] = np.nan
+        values[:, columns] = inputs
     return values
 
 
