@@ -3,17 +3,31 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fhir_mapping.site import Site
 from scoring.errors import InputError
 from training.datasets.case import Case
-from training.datasets.database import open_database
+from training.datasets.database import find_tables, open_database
 from training.datasets.eicu import read_eicu
+from training.datasets.fhir import read_fhir
+from training.datasets.mimic import read_mimic
 
 __all__ = ["Case", "read_cases"]
 
+# Any one of these tells the layout, so that a folder that lacks another can be told which.
+_LAYOUTS = (
+    ({"icustays", "chartevents", "labevents", "diagnoses_icd"}, read_mimic),
+    ({"patient", "nursecharting", "vitalperiodic", "pasthistory"}, read_eicu),
+)
 
-def read_cases(path: Path) -> Iterator[Case]:
-    """Every ICU stay in a folder, whose layout is recognised by its tables."""
-    with open_database(path) as database:
-        if "patient" not in database.tables:
-            raise InputError(f"{path} is not in a known layout")
-        yield from read_eicu(database)
+
+def read_cases(path: Path, site: Site | None = None) -> Iterator[Case]:
+    """Every ICU stay in eICU, MIMIC-III, MIMIC-IV or FHIR. `site` is for FHIR alone."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    tables = find_tables(path)
+    for telling, read in _LAYOUTS:
+        if not telling.isdisjoint(tables):
+            with open_database(path) as database:
+                yield from read(database)
+            return
+    yield from read_fhir(path, site or Site())

@@ -10,11 +10,11 @@ OVER_89 = 91
 """The age given to patients whose age was hidden for being over 89, as in MIMIC-IV."""
 
 _ETHNICITIES = {
-    "Unknown": r"^$|unknown|unable|declined",
     "Hispanic": r"hispanic|latino|south american",
     "Black": r"black|african",
     "White": r"white|caucasian|portuguese",
     "Asian": r"asian",
+    "Unknown": r"^$|unknown|unable|declined|not specified",
 }
 
 

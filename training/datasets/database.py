@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import duckdb
 import polars as pl
@@ -97,9 +97,12 @@ class Database:
                 source.create_view("source")
                 self._connection.execute(insert)
 
-    def store(self, name: str, frame: pl.DataFrame) -> None:
+    def store(self, name: str, columns: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Make a small table that queries can join."""
-        self._connection.from_arrow(frame.to_arrow()).create(name)
+        self._connection.execute(f"CREATE TABLE {name} ({columns})")
+        if rows:
+            frame = pl.DataFrame(rows, orient="row", infer_schema_length=None)
+            self._connection.from_arrow(frame.to_arrow()).insert_into(name)
 
     def query(self, query: str) -> list[tuple[Any, ...]]:
         """Ask about what has been stored and gathered."""
@@ -138,7 +141,7 @@ class Database:
         path = self.tables[table]
         if path.suffix.lower() == ".parquet":
             return self._connection.read_parquet(str(path))
-        compression = "gzip" if path.suffix.lower() == ".gz" else "none"
+        compression: Literal["gzip", "none"] = "gzip" if path.suffix.lower() == ".gz" else "none"
         # Left to itself, read_csv would work out the layout anew at each step of a query.
         [(separator, title_rows, columns)] = self._connection.execute(
             """SELECT Delimiter, SkipRows, Columns FROM sniff_csv(?, compression = ?, header = true,
@@ -178,5 +181,5 @@ def open_database(folder: Path) -> Iterator[Database]:
         TemporaryDirectory(prefix="icu-risk-") as scratch,
         duckdb.connect(Path(scratch, "events.duckdb"), config=settings) as connection,
     ):
-        connection.execute("SET enable_progress_bar = false")
+        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         yield Database(folder, connection)

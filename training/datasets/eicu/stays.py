@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-import polars as pl
-
 from scoring.chart import DAY
 from training.datasets.case import OVER_89
 from training.datasets.database import Database
@@ -77,8 +75,7 @@ def find_stays(database: Database) -> list[IcuStay]:
         for number, stay in enumerate(stays)
         for unit in stay.on_record
     ]
-    schema = dict.fromkeys(["stay", "hospital", "patientunitstayid", "shift"], pl.Int64)
-    database.store("units", pl.DataFrame(rows, schema, orient="row"))
+    database.store("units", "stay INT, hospital INT, patientunitstayid BIGINT, shift BIGINT", rows)
     return stays
 
 

@@ -1,0 +1,77 @@
+"""A hospital's FHIR export, with each stay's outcome as the export shows it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from fhir_mapping.charts import build_chart
+from fhir_mapping.files import read_records
+from fhir_mapping.record import Record
+from fhir_mapping.resources import Patient
+from fhir_mapping.site import Site
+from fhir_mapping.stays import doubts, find_stays
+from scoring.chart import Chart, CodeStatus, Stay
+from scoring.code_status import in_force
+from scoring.errors import InputError
+from training.datasets.case import Case, ethnic_group
+from training.datasets.periods import known_at_hour_24
+from training.outcomes import hospital_encounter, outcome
+
+_US_CORE_ORIGIN = ("us-core-race", "us-core-ethnicity")
+
+
+def read_fhir(path: Path, site: Site) -> Iterator[Case]:
+    found, doubted = 0, []
+    for record in read_records([path], site):
+        doubted += [doubt.message for doubt in doubts(record, site)][:1]
+        for stay in find_stays(record, site):
+            found += 1
+            yield _case(record, stay, site)
+    if not found:
+        raise InputError(f"{path} holds no ICU stay" + "".join(f": {why}" for why in doubted[:1]))
+
+
+def _case(record: Record, stay: Stay, site: Site) -> Case:
+    admission = hospital_encounter(record, stay, site)
+    return Case(
+        dataset="FHIR",
+        # One Encounter can hold several stays, as periods in its locations.
+        stay=stay.encounter + ("" if stay.first_in_admission else f"@{stay.start:%Y-%m-%dT%H:%M}"),
+        patient=stay.patient,
+        admission=admission.id if admission else stay.encounters[0],
+        hospital=record.id_of(admission.service_provider) if admission else "",
+        year=stay.start.year,
+        ethnicity=_ethnicity(record.patient or Patient()),
+        **outcome(record, stay, site)._asdict(),
+        chart=_without_hindsight(build_chart(record, stay, site)),
+    )
+
+
+def _without_hindsight(chart: Chart) -> Chart:
+    """A served Chart knows what has happened since hour 24, so as to withhold cards."""
+    stay = chart.stay
+    status = in_force(chart.code_status, stay, stay.due)
+    return replace(
+        chart,
+        stay=replace(
+            stay,
+            end=known_at_hour_24(stay.start, stay.end),
+            deceased=False,
+            unit="",
+            encounters=(),
+            name="",
+            record_number="",
+        ),
+        comfort_care=status is not None and status.status is CodeStatus.COMFORT,
+    )
+
+
+def _ethnicity(patient: Patient) -> str:
+    stated = [
+        part.value_coding.display if part.value_coding else part.value_string
+        for extension in patient.extension
+        if extension.url.endswith(_US_CORE_ORIGIN)
+        for part in extension.extension
+    ]
+    return ethnic_group(" ".join(t for t in stated if not t.lower().startswith(("not ", "non"))))

@@ -1,0 +1,39 @@
+"""MIMIC-III (CareVue and MetaVision) and MIMIC-IV, with their notes where those are present."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from fhir_mapping.charts import build_chart
+from fhir_mapping.record import Record
+from training.datasets.case import Case, ethnic_group
+from training.datasets.database import Database
+from training.datasets.mimic.history import diagnoses, gather_history, note
+from training.datasets.mimic.resources import gather_events, resources, site
+from training.datasets.mimic.stays import edition_of, find_stays
+from training.outcomes import outcome_of
+
+
+def read_mimic(database: Database) -> Iterator[Case]:
+    edition = edition_of(database)
+    stays = find_stays(database, edition)
+    gather_history(database, edition)
+    gather_events(database, edition)
+    database.load()
+    starts = [found.stay.start for found in stays]
+    for (stay, end, admission, year), events in zip(stays, database.events(starts), strict=True):
+        record = Record(stay.patient)
+        record.add(*resources(events, stay.patient))
+        chart = build_chart(record, stay, site())
+        ended = outcome_of(stay.start, end, admission.died, admission.death or admission.end)
+        yield Case(
+            dataset=edition.value,
+            stay=stay.encounter,
+            patient=stay.patient,
+            admission=str(admission.id),
+            hospital="BIDMC",
+            year=year,
+            ethnicity=ethnic_group(admission.ethnicity),
+            **ended._asdict(),
+            chart=replace(chart, diagnoses=diagnoses(events), note=note(events)),
+        )

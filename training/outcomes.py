@@ -1,0 +1,93 @@
+"""How a stay ended, from a patient's FHIR record. What is not yet known is None."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from fhir_mapping.admissions import find_admissions, is_emergency_visit
+from fhir_mapping.icu_units import is_icu_encounter
+from fhir_mapping.record import Record
+from fhir_mapping.resources import Encounter, Patient
+from fhir_mapping.site import Site
+from fhir_mapping.times import Clock, TimeError, has_time_of_day
+from scoring.chart import DAY, Stay
+
+CLERICAL_SLACK = timedelta(hours=1)
+"""A death and the discharge that follows from it are timed by different hands."""
+DIED = {"exp", "died", "dead/expired", "expired", "deceased", "20", "41"}
+"""HL7's and MIMIC's dispositions, their plain words, and the US billing codes for a death."""
+UNINFORMATIVE = {"oth", "other", "unk", "unknown"}
+
+
+class Outcome(NamedTuple):
+    died_in_hospital: bool | None
+    died_in_icu: bool | None
+    icu_days: float | None
+
+
+def outcome_of(
+    start: datetime, end: datetime | None, died: bool | None, died_at: datetime | None
+) -> Outcome:
+    """From the ICU stay's times, whether the admission ended in death, and when."""
+    in_icu = died
+    if died and end:
+        in_icu = died_at <= end + CLERICAL_SLACK if died_at else None
+    return Outcome(died, in_icu, (end - start) / DAY if end else None)
+
+
+def outcome(record: Record, stay: Stay, site: Site) -> Outcome:
+    """The `stay` must have been found in this `record`, so that it has its end."""
+    clock, patient = Clock(site.time_zone, stay.start.tzinfo), record.patient or Patient()
+    admission = hospital_encounter(record, stay, site)
+    try:
+        left = clock.latest(admission.period.end) if admission and admission.period.end else None
+        died = _died(patient, _said_to_have_died(admission), left, clock)
+        timed = has_time_of_day(patient.deceased_date_time)
+        died_at = clock.latest(patient.deceased_date_time) if timed else left
+    except TimeError:
+        return outcome_of(stay.start, stay.end, None, None)
+    found = outcome_of(stay.start, stay.end, died, died_at)
+    if died is None and stay.end and not (patient.deceased_boolean or patient.deceased_date_time):
+        return found._replace(died_in_icu=False)
+    return found
+
+
+def hospital_encounter(record: Record, stay: Stay, site: Site) -> Encounter | None:
+    """The Encounter whose end is the discharge. An ICU's own Encounter does not tell of that."""
+    admission, icu = next(
+        (admission, period.encounter)
+        for admission in find_admissions(record, site)
+        for period in admission.periods
+        if period.start == stay.start
+    )
+    holders = (icu.id, record.id_of(icu.part_of))
+    tops = [
+        top
+        for top in admission.tops
+        if (top.id in holders or not is_emergency_visit(top))
+        and (top.hospitalization or not (is_icu_encounter(top, site) or top.part_of.reference))
+    ]
+    return max(tops, key=lambda top: (not top.period.end, top.period.end), default=None)
+
+
+def _said_to_have_died(admission: Encounter | None) -> bool | None:
+    if admission is None or admission.hospitalization is None:
+        return None
+    disposition = admission.hospitalization.discharge_disposition
+    said = {words.lower() for words in (*disposition.codes, *disposition.wordings) if words}
+    return not said.isdisjoint(DIED) if said - UNINFORMATIVE else None
+
+
+def _died(patient: Patient, said: bool | None, left: datetime | None, clock: Clock) -> bool | None:
+    death = patient.deceased_date_time
+    if said or (death and left and clock.latest(death) <= left + CLERICAL_SLACK):
+        return True
+    if left is None:
+        return None
+    if said is False:
+        return False
+    if not death:
+        return None if patient.deceased_boolean else False
+    if clock.earliest(death) > left:
+        return False
+    # A death on the day of discharge counts. A month or a year alone does not tell.
+    return True if clock.latest(death) - clock.earliest(death) < 2 * DAY else None
