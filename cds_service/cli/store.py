@@ -96,6 +96,16 @@ def audit(
 
 @store.command()
 @with_settings
+def failing(settings: "Settings") -> None:
+    """Print the scheduler's jobs whose last try failed, as CSV."""
+    with _open(settings).read() as tx:
+        jobs = msgspec.to_builtins(tx.jobs.failing())
+    columns = ("kind", "server", "patient", "failures", "problem", "due_at")
+    write_csv(sys.stdout, columns, ({name: job[name] for name in columns} for job in jobs))
+
+
+@store.command()
+@with_settings
 def prune(settings: "Settings") -> None:
     """Apply `retention_days` now. A running scheduler does this by itself."""
     if settings.retention_days is None:

@@ -1,0 +1,41 @@
+"""`icu-risk scheduler`: the schedule as a process of its own."""
+
+import signal
+import threading
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import click
+
+from cds_service.cli.options import with_settings
+from scoring.errors import InputError
+
+if TYPE_CHECKING:
+    from cds_service.settings import Settings
+
+
+@click.command()
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics on this port.")
+@click.option("--metrics-host", default="127.0.0.1", show_default=True)
+@with_settings
+def scheduler(settings: "Settings", metrics_port: int | None, metrics_host: str) -> None:
+    """Score each ICU stay at its hour 24, until stopped. Several may share one store."""
+    from prometheus_client import start_http_server
+
+    from cds_service import schedule
+    from cds_service.logs import configure_logging
+    from cds_service.service import Service
+
+    schedule.watched_servers(settings)
+    configure_logging()
+    if metrics_port:
+        try:
+            start_http_server(metrics_port, metrics_host)
+        except OSError as error:
+            raise InputError(f"{metrics_host}:{metrics_port}: {error.strerror}") from error
+    with closing(Service(settings)) as service:
+        stop = threading.Event()
+        for name in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(name, lambda *_: stop.set())
+        service.on_close(schedule.start(service).shutdown)
+        stop.wait()

@@ -1,0 +1,154 @@
+"""One look at one patient: their place on the ward, their score, and its copy in the EHR."""
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from cds_service.metrics import count_results
+from cds_service.schedule.estimates import estimates
+from cds_service.schedule.rounds import connect, horizon
+from cds_service.store import SITE, Followed, Scope, is_complete
+from cds_service.store.jobs import Job
+from fhir_mapping.errors import NotFoundError, UnavailableError
+from fhir_mapping.live import LiveRecord
+from fhir_mapping.stays import current_stay, doubts
+from fhir_mapping.write_back import write_back
+from scoring.assessment import Assessment, Status, Unscored
+from scoring.chart import Chart, Stay
+from scoring.eligibility import bar_to_any_score
+from scoring.errors import InputError
+
+if TYPE_CHECKING:
+    from cds_service.service import Service
+
+
+class FollowUp:
+    """Every change to the store is made under the job's lease, and is safe to make again."""
+
+    def __init__(self, service: "Service", job: Job, now: datetime) -> None:
+        self._service, self._store, self._job, self._now = service, service.store, job, now
+        self._settings, self._site = service.settings.schedule, service.settings.site
+        self._server, self._client = connect(service, job)
+        self._record = LiveRecord(self._client, job.patient, {}, self._site)
+        self._current: Stay | None = None
+
+    def run(self) -> None:
+        stays = self._stays()
+        with self._store.read() as tx:
+            known = tx.ward.followed(self._job.server, self._job.patient)
+        self._current = current_stay(stays, self._site, self._now)
+        failures = []
+        for stay in stays:
+            before = known.pop(stay.encounter, Followed(stay=stay, on_ward=False))
+            try:
+                if self._needs_a_look(stay, before):
+                    self._follow(stay, before)
+            except InputError as error:  # an earlier stay's trouble must not hold up this one
+                failures.append(error)
+        for vanished in known.values():
+            if vanished.on_ward or not vanished.settled or self._may_change(vanished.stay):
+                self._forget(vanished.stay)
+        if failures:
+            raise failures[-1]
+        if self._job.listing and self._current is None:
+            for doubt in doubts(self._record.record, self._site, self._now):
+                raise InputError(doubt.message)
+        self._plan(stays)
+
+    def _stays(self) -> list[Stay]:
+        try:
+            return self._record.stays()
+        except NotFoundError:
+            if self._job.listing:
+                raise
+            return []  # merged into another record, or deleted
+
+    def _needs_a_look(self, stay: Stay, before: Followed) -> bool:
+        if before.on_ward or self._is_current(stay) or self._may_change(stay):
+            return True
+        missed = stay.end and horizon(self._service, self._job, self._now) <= stay.end <= self._now
+        return not before.settled and bool(missed or self._site.score_finished_stays)
+
+    def _follow(self, stay: Stay, before: Followed) -> None:
+        followed = replace(before, stay=stay, on_ward=self._is_current(stay))
+        bar, assessment = bar_to_any_score(stay, self._now), None
+        if bar and bar.status is Status.TOO_EARLY:
+            # There is a score to take back if the stay's start was corrected.
+            followed = self._put(_showing(followed, None, comfort_care=False))
+        else:
+            if followed != before:  # a discharge counts even if the chart then fails
+                followed = self._put(replace(followed, settled=False))
+            chart = Chart(stay=stay) if bar else self._record.chart(stay)
+            followed, assessment = self._score(followed, chart)
+        if not followed.mirrored:
+            self._mirror(stay, assessment, may_create=not followed.comfort_care)
+        complete = assessment is None or is_complete(assessment)
+        done = replace(followed, mirrored=bool(self._server.write_back), settled=complete)
+        if done != followed:
+            self._put(done)
+        if assessment and not complete:
+            raise _unavailable(assessment)
+
+    def _score(self, followed: Followed, chart: Chart) -> tuple[Followed, Assessment]:
+        assessment = self._service.assessor.assess(chart, self._now)
+        scope = Scope(SITE, self._job.server)
+        # A partial read can show that comfort care has begun, but not that it has ended.
+        comfort_care = chart.comfort_care or (followed.comfort_care and bool(chart.unreadable))
+        with self._store.write(self._now) as tx:
+            tx.jobs.hold(self._job)
+            stands = not is_complete(assessment) and tx.assessments.latest(scope, chart.stay, None)
+            saved = stands or tx.assessments.save(scope, chart, assessment)
+            shown = _showing(followed, saved.id, comfort_care)
+            tx.ward.put(self._job.server, shown)
+        if stands:
+            raise _unavailable(assessment)
+        if saved.id != followed.assessment_id:
+            count_results(assessment, "schedule")
+        return shown, assessment
+
+    def _forget(self, stay: Stay) -> None:
+        """The stay was entered in error, or has become part of another."""
+        self._put(Followed(stay=stay, on_ward=False))
+        self._mirror(stay, None, may_create=False)
+        with self._store.write() as tx:
+            tx.jobs.hold(self._job)
+            tx.ward.drop(self._job.server, stay)
+
+    def _mirror(self, stay: Stay, assessment: Assessment | None, may_create: bool) -> None:
+        if kind := self._server.write_back:
+            for estimate in estimates(stay, assessment, self._settings):
+                write_back(self._client, kind, estimate, may_create=may_create)
+
+    def _put(self, followed: Followed) -> Followed:
+        with self._store.write(self._now) as tx:
+            tx.jobs.hold(self._job)
+            tx.ward.put(self._job.server, followed)
+        return followed
+
+    def _plan(self, stays: list[Stay]) -> None:
+        recheck = self._now + timedelta(minutes=self._settings.recheck_minutes)
+        watched = [stay for stay in stays if self._is_current(stay) or self._may_change(stay)]
+        again = min([recheck, *(stay.due for stay in watched if stay.due > self._now)])
+        with self._store.write(self._now) as tx:
+            wanted = again if watched or self._job.listing else None
+            tx.jobs.finish(self._job, wanted, self._job.since, urgent=again < recheck)
+
+    def _is_current(self, stay: Stay) -> bool:
+        return stay is self._current and stay.is_under_way(self._now)
+
+    def _may_change(self, stay: Stay) -> bool:
+        return stay.start <= self._now < stay.due + timedelta(hours=self._settings.late_hours)
+
+
+def _showing(followed: Followed, assessment_id: str | None, comfort_care: bool) -> Followed:
+    shown = replace(followed, assessment_id=assessment_id, comfort_care=comfort_care)
+    return shown if shown == followed else replace(shown, mirrored=False, settled=False)
+
+
+def _unavailable(assessment: Assessment) -> UnavailableError:
+    scores = (assessment.grace_icu, assessment.plos)
+    reasons = (
+        s.reason for s in scores if isinstance(s, Unscored) and s.status is Status.UNAVAILABLE
+    )
+    return UnavailableError(next(reasons))

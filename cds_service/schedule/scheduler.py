@@ -1,0 +1,148 @@
+"""Runs the jobs that are due. APScheduler only sets the pace: all state is in the store."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from prometheus_client import Counter, Gauge
+
+from cds_service.schedule.follow_up import FollowUp
+from cds_service.schedule.rounds import apply_retention, catch_up, take_census
+from cds_service.store import StoreError
+from cds_service.store.jobs import EVERY_SERVER, Job, Kind, LeaseLostError
+from scoring.errors import InputError
+
+if TYPE_CHECKING:
+    from cds_service.service import Service
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACK_OFF = timedelta(minutes=4)
+"""So that a stay is scored within five minutes of the end of an outage."""
+JOBS = Counter("icu_risk_jobs", "Scheduled jobs that were run.", ["kind", "outcome"])
+DELAY = Gauge(
+    "icu_risk_schedule_delay_seconds",
+    "How long the oldest unfinished job has been due.",
+    multiprocess_mode="mostrecent",
+)
+_WORK: dict[str, Callable[["Service", Job, datetime], None]] = {
+    Kind.CENSUS: take_census,
+    Kind.CATCH_UP: catch_up,
+    Kind.PATIENT: lambda service, job, now: FollowUp(service, job, now).run(),
+    Kind.RETENTION: apply_retention,
+}
+
+
+class Scheduler:
+    """Any number may share one store."""
+
+    def __init__(
+        self, service: "Service", clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
+        self._service, self._store, self._clock = service, service.store, clock
+        self._settings = service.settings.schedule
+        self._servers = [server.url for server in service.settings.fhir_servers if server.census]
+        self._term = timedelta(seconds=self._settings.lease_seconds)
+        self._in_hand: set[Job] = set()
+        self._stopping = threading.Event()
+        self._workers = ThreadPoolExecutor(self._settings.threads, "schedule")
+        self._busy: list[Future[None]] = []
+        self._timer = BackgroundScheduler(timezone=UTC)
+        self._every(self._settings.lease_seconds / 4, self._renew_leases)
+        with self._store.write(clock()) as tx:
+            tx.jobs.add(Kind.RETENTION, EVERY_SERVER, tx.now)
+            for server in self._servers:
+                tx.jobs.add(Kind.CENSUS, server, tx.now)
+
+    def start(self) -> None:
+        self._every(self._settings.poll_seconds, self._poll)
+        self._timer.start()
+
+    def shutdown(self) -> None:
+        """Finish the jobs in hand, and take no more."""
+        self._stopping.set()
+        self._workers.shutdown()
+        self._timer.shutdown()
+
+    def run_once(self, on_job: Callable[[], object] = lambda: None) -> None:
+        self._timer.start()
+        try:
+            with self._store.write(self._clock()) as tx:
+                tx.jobs.hasten(self._servers)
+            self.run_due(on_job)
+        finally:
+            self.shutdown()
+
+    def run_due(self, on_job: Callable[[], object] = lambda: None) -> None:
+        """Work through what is due now, and the jobs that it gives rise to."""
+        for _ in (Kind.CENSUS, Kind.CATCH_UP, Kind.PATIENT):  # each kind can add the next
+            drain = partial(self._drain, self._clock(), on_job)
+            for worker in [self._workers.submit(drain) for _ in range(self._settings.threads)]:
+                worker.result()
+
+    def _every(self, seconds: float, task: Callable[[], None]) -> None:
+        self._timer.add_job(
+            partial(_outlasting_outages, task),
+            "interval",
+            seconds=seconds,
+            next_run_time=datetime.now(UTC),
+            misfire_grace_time=None,
+        )
+
+    def _poll(self) -> None:
+        with self._store.read(self._clock()) as tx:
+            oldest = tx.jobs.longest_due(self._servers)
+        DELAY.set((tx.now - oldest).total_seconds() if oldest else 0)
+        self._busy = [worker for worker in self._busy if not worker.done()]
+        while oldest and len(self._busy) < self._settings.threads and not self._stopping.is_set():
+            self._busy.append(self._workers.submit(_outlasting_outages, self._drain))
+
+    def _renew_leases(self) -> None:
+        for job in self._in_hand.copy():
+            with self._store.write(self._clock()) as tx:
+                tx.jobs.renew(job, self._term)
+
+    def _drain(
+        self, due_by: datetime | None = None, on_job: Callable[[], object] = lambda: None
+    ) -> None:
+        while not self._stopping.is_set():
+            with self._store.write(self._clock()) as tx:
+                job = tx.jobs.claim(self._servers, due_by or tx.now, self._term)
+            if job is None:
+                return
+            self._in_hand.add(job)
+            try:
+                JOBS.labels(job.kind, self._run(job)).inc()
+            finally:
+                self._in_hand.discard(job)
+            on_job()
+
+    def _run(self, job: Job) -> str:
+        try:
+            _WORK[job.kind](self._service, job, self._clock())
+            return "done"
+        except LeaseLostError:
+            return "lease lost"
+        except InputError as error:
+            problem = str(error)
+            log.warning("a job failed", extra={"kind": job.kind, "problem": problem})
+        except Exception:  # one patient's odd record must not stop the ward
+            problem = "an internal error, which is in the log"
+            log.exception("a job failed", extra={"kind": job.kind})
+        wait = timedelta(seconds=self._settings.retry_seconds) * 2 ** min(job.failures, 20)
+        with self._store.write(self._clock()) as tx:
+            tx.jobs.fail(job, problem, tx.now + min(wait, LONGEST_BACK_OFF))
+        return "failed"
+
+
+def _outlasting_outages(task: Callable[[], None]) -> None:
+    """Whatever was in hand is taken up again when its lease lapses."""
+    try:
+        task()
+    except StoreError as error:
+        log.warning("the schedule is waiting for the store", extra={"problem": str(error)})
