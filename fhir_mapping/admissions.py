@@ -1,16 +1,17 @@
 """A patient's Encounters, grouped into hospital admissions, with their periods in ICU."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
-from fhir_mapping.datatypes import Period
-from fhir_mapping.icu_units import icu_name, is_icu_encounter, lineage, place_name
+from fhir_mapping.icu_periods import IcuPeriod, clock_beside, period_of, periods_of
+from fhir_mapping.icu_units import is_icu_encounter, may_be_in_icu
 from fhir_mapping.record import Record
-from fhir_mapping.resources import Encounter, EncounterLocation, Location, Procedure
+from fhir_mapping.resources import Encounter, Procedure
 from fhir_mapping.site import Site
-from fhir_mapping.times import Clock, TimeError, has_time_of_day, instant
+from fhir_mapping.times import TimeError
 from scoring.chart import DAY, SAME_STAY_GAP
 
 NEVER_HAPPENED = {"planned", "cancelled", "entered-in-error"}
@@ -18,14 +19,6 @@ LONGEST_WAIT_FOR_ICU = timedelta(days=60)
 """An admission left open for longer is not the one that a later ICU Encounter belongs to."""
 
 _IN_HOSPITAL = {"IMP", "ACUTE", "NONAC", "EMER", "OBSENC", "SS"}
-_WITHIN_A_UNIT = {"bd", "ro"}
-
-
-class IcuPeriod(NamedTuple):
-    start: datetime
-    end: datetime | None
-    encounter: Encounter
-    unit: str
 
 
 @dataclass
@@ -34,228 +27,55 @@ class Admission:
 
     tops: list[Encounter]
     encounters: list[Encounter]
-    start: datetime | None
-    end: datetime | None
+    start: datetime | None = None
+    end: datetime | None = None
     periods: list[IcuPeriod] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Why time that was spent in ICU cannot be placed."""
 
+    @property
+    def is_finished(self) -> bool:
+        return all(top.status == "finished" for top in self.tops)
+
+    @property
+    def is_only_an_arrival(self) -> bool:
+        return all(map(is_emergency_visit, self.tops)) and not self.periods
+
+    @contextmanager
+    def noting_bad_times(self, source: str) -> Iterator[None]:
+        try:
+            yield
+        except TimeError as error:
+            self.obstacles.append(f"{source} {error}")
+
 
 def find_admissions(record: Record, site: Site) -> list[Admission]:
-    """In order of time. One that was never closed ends, at the latest, when the next begins."""
-    reader = _Reader(record, site)
-    families: dict[str, list[Encounter]] = {}
-    for encounter in sorted(record.all(Encounter), key=lambda encounter: encounter.id):
-        if encounter.status not in NEVER_HAPPENED:
-            families.setdefault(reader.top_id(encounter), []).append(encounter)
-    found = [a for family in families.values() if (a := reader.admission(family))]
-    admissions = [admission for admission in found if admission.start is None]
-    timed = sorted(((a.start, a) for a in found if a.start), key=lambda pair: pair[0])
-    joined: list[Admission] = []
-    for start, admission in timed:
-        if earlier := next(
-            (a for a in joined[::-1] if _continues(a, admission, start, site)), None
-        ):
-            _absorb(earlier, admission)
-        else:
-            for stale in joined:
-                _close(stale, admission, start)
-            joined.append(admission)
-    return admissions + joined
+    """In order of time."""
+    admitting = [
+        procedure
+        for procedure in record.all(Procedure)
+        if procedure.status in ("completed", "in-progress")
+        and site.codes.name(procedure.code) == "icu_admission"
+    ]
+    admitted_in = {record.id_of(procedure.encounter) for procedure in admitting}
+    found = [
+        _admission(top_id, family, record, site)
+        for top_id, family in _families(record).items()
+        if any(
+            _is_in_hospital(e) or e.id in admitted_in or may_be_in_icu(e, record, site)
+            for e in family
+        )
+    ]
+    admissions = [a for a in found if a.start is None] + _joined(found, site)
+    for admission in admissions:
+        if not (admission.periods or admission.obstacles):
+            _add_admitting_procedures(admission, admitting, record, site)
+        _note_what_is_untimed(admission, record, site)
+    return admissions
 
 
 def is_emergency_visit(encounter: Encounter) -> bool:
     return encounter.class_.code == "EMER" or "emergency" in encounter.class_.display.lower()
-
-
-def _continues(earlier: Admission, later: Admission, start: datetime, site: Site) -> bool:
-    def only_icu(admission: Admission) -> bool:
-        tops = [top for top in admission.tops if not is_emergency_visit(top)]
-        return bool(tops) and all(is_icu_encounter(top, site) for top in tops)
-
-    arrival = all(map(is_emergency_visit, earlier.tops)) and not earlier.periods
-    linked = any(is_icu_encounter(top, site) for top in earlier.tops)
-    if not (arrival or linked or only_icu(later)):
-        return False
-    if earlier.end:
-        return start - earlier.end < SAME_STAY_GAP
-    on_a_ward = only_icu(later) and not arrival and not only_icu(earlier)
-    return start - (earlier.start or start) < (LONGEST_WAIT_FOR_ICU if on_a_ward else DAY)
-
-
-def _absorb(earlier: Admission, later: Admission) -> None:
-    arrival = all(map(is_emergency_visit, earlier.tops)) and not earlier.periods
-    if earlier.end or arrival:
-        earlier.end = later.end and max(earlier.end or later.end, later.end)
-    earlier.tops += later.tops
-    earlier.encounters += later.encounters
-    earlier.periods += later.periods
-    earlier.obstacles += later.obstacles
-
-
-def _close(stale: Admission, later: Admission, start: datetime) -> None:
-    """A patient is in one admission at a time, unless the later one is just a procedure's."""
-    if stale.end is None and (later.periods or any(t.class_.code == "IMP" for t in later.tops)):
-        stale.end = start
-
-
-class _Reader:
-    def __init__(self, record: Record, site: Site) -> None:
-        self.record, self.site = record, site
-        self.admitting = [
-            procedure
-            for procedure in record.all(Procedure)
-            if procedure.status in ("completed", "in-progress")
-            and site.codes.name(procedure.code) == "icu_admission"
-        ]
-
-    def top_id(self, encounter: Encounter) -> str:
-        """Siblings belong together even when their parent was not sent."""
-        seen = [encounter.id]
-        while (parent := self.record.id_of(encounter.part_of)) and parent not in seen:
-            seen.append(parent)
-            encounter = self.record.get(Encounter, parent) or Encounter()
-        return min(seen[seen.index(parent) :]) if parent else seen[-1]
-
-    def admission(self, family: list[Encounter]) -> Admission | None:
-        top_id = self.top_id(family[0])
-        tops = [encounter for encounter in family if encounter.id == top_id] or family
-        admission = Admission(tops, family, *self._span(tops))
-        for encounter in family:
-            try:
-                admission.periods += self._periods(encounter, admission)
-            except TimeError as error:
-                admission.obstacles.append(f"{encounter.source} {error}")
-        if not admission.periods:
-            try:
-                admission.periods += self._admitting_procedures(admission)
-            except TimeError as error:
-                admission.obstacles.append(f"the ICU admission Procedure {error}")
-        if not admission.periods and not admission.obstacles:
-            admission.obstacles += [
-                f"{encounter.source} names an ICU but not when the patient came to it, "
-                "and hospital admission time cannot stand in"
-                for encounter in family
-                if any(self._icu(entry, encounter) is not None for entry in _visited(encounter))
-            ]
-        if admission.start is None and admission.periods:
-            admission.start = min(period.start for period in admission.periods)
-        in_hospital = any(map(_is_in_hospital, tops))
-        return admission if in_hospital or admission.periods or admission.obstacles else None
-
-    def _span(self, tops: list[Encounter]) -> tuple[datetime | None, datetime | None]:
-        try:
-            clock = self._clock(tops[0].period.start)
-            starts = [clock.earliest(top.period.start) for top in tops if top.period.start]
-            ends = [clock.latest(top.period.end) for top in tops if top.period.end]
-        except TimeError:
-            return None, None
-        return min(starts, default=None), max(ends) if len(ends) == len(tops) else None
-
-    def _periods(self, encounter: Encounter, admission: Admission) -> list[IcuPeriod]:
-        entries = _visited(encounter)
-        units = [self._icu(entry, encounter) for entry in entries]
-        timed = [
-            (entry, unit)
-            for entry, unit in zip(entries, units, strict=True)
-            if unit is not None and entry.period.start
-        ]
-        if timed:
-            elsewhere = [e for e, unit in zip(entries, units, strict=True) if unit is None]
-            return [
-                self._period(
-                    Period(entry.period.start, self._left(entry, elsewhere, encounter)),
-                    entry.status == "completed" and not self._moved_on(entry, timed),
-                    encounter,
-                    unit,
-                    admission,
-                )
-                for entry, unit in timed
-            ]
-        child_in_icu = encounter.part_of.reference and units and None not in units
-        if child_in_icu or is_icu_encounter(encounter, self.site):
-            names = [
-                place_name(*next(lineage(e.location, encounter, self.record))) for e in entries
-            ]
-            unit = next(filter(None, units + names), "")
-            return [self._period(encounter.period, False, encounter, unit, admission)]
-        return []
-
-    def _period(
-        self, period: Period, over: bool, encounter: Encounter, unit: str, admission: Admission
-    ) -> IcuPeriod:
-        if not has_time_of_day(period.start):
-            raise TimeError("gives no time of day for the ICU admission, so hour 24 is not known")
-        start = instant(period.start, self.site.time_zone)
-        clock = Clock(self.site.time_zone, start.tzinfo)
-        stated = period.end or encounter.period.end
-        end = clock.latest(stated) if stated else admission.end
-        if end is None and (
-            over or any(e.status == "finished" for e in (encounter, *admission.tops))
-        ):
-            raise TimeError("has an ICU stay that is over but has no end")
-        if end and end < start:
-            raise TimeError("has an ICU stay that ends before it starts")
-        return IcuPeriod(start, end, encounter, unit)
-
-    def _left(
-        self, entry: EncounterLocation, elsewhere: list[EncounterLocation], encounter: Encounter
-    ) -> str:
-        """An entry left open ends when the patient arrives in another unit."""
-        if entry.period.end or entry.status == "active":
-            return entry.period.end
-        later = [
-            other.period.start
-            for other in elsewhere
-            if self._is_after(other, entry) and not self._is_within_a_unit(other, encounter)
-        ]
-        return min(later, key=self._clock(entry.period.start).earliest, default="")
-
-    def _moved_on(
-        self, entry: EncounterLocation, icus: list[tuple[EncounterLocation, str]]
-    ) -> bool:
-        return any(self._is_after(other, entry) for other, _ in icus)
-
-    def _is_after(self, one: EncounterLocation, other: EncounterLocation) -> bool:
-        earliest = self._clock(other.period.start).earliest
-        return bool(one.period.start) and earliest(one.period.start) > earliest(other.period.start)
-
-    def _is_within_a_unit(self, entry: EncounterLocation, encounter: Encounter) -> bool:
-        location = self.record.resolve(Location, entry.location, encounter) or Location()
-        return bool((entry.physical_type.codes | location.physical_type.codes) & _WITHIN_A_UNIT)
-
-    def _admitting_procedures(self, admission: Admission) -> Iterator[IcuPeriod]:
-        """A short Procedure is the act of admitting; the stay then lasts as its Encounter does."""
-        for procedure in self.admitting:
-            start = procedure.performed_date_time or procedure.performed_period.start
-            if not (encounter := self._holder(procedure, start, admission)):
-                continue
-            period = self._period(Period(start), False, encounter, "", admission)
-            if stated := procedure.performed_period.end:
-                end = self._clock(start).latest(stated)
-                period = period._replace(end=end) if end - period.start >= SAME_STAY_GAP else period
-            yield period
-
-    def _holder(self, procedure: Procedure, start: str, admission: Admission) -> Encounter | None:
-        if named := self.record.id_of(procedure.encounter):
-            return next((e for e in admission.encounters if e.id == named), None)
-        if not (start and admission.start and any(map(_is_in_hospital, admission.tops))):
-            return None
-        time = self._clock(start).latest(start)
-        end = admission.end or admission.start + LONGEST_WAIT_FOR_ICU
-        return admission.tops[0] if admission.start <= time < end else None
-
-    def _icu(self, entry: EncounterLocation, encounter: Encounter) -> str | None:
-        return icu_name(entry.location, encounter, self.record, self.site)
-
-    def _clock(self, nearby: str) -> Clock:
-        """Dates are taken to be in the zone of a time written beside them."""
-        zone = self.site.time_zone
-        return Clock(zone, instant(nearby, zone).tzinfo if has_time_of_day(nearby) else None)
-
-
-def _visited(encounter: Encounter) -> list[EncounterLocation]:
-    return [entry for entry in encounter.location if entry.status not in ("planned", "reserved")]
 
 
 def _is_in_hospital(encounter: Encounter) -> bool:
@@ -266,3 +86,102 @@ def _is_in_hospital(encounter: Encounter) -> bool:
         or any(word in named for word in ("inpatient", "emergency", "hospital", "admission"))
         or encounter.hospitalization is not None
     )
+
+
+def _families(record: Record) -> dict[str, list[Encounter]]:
+    """By the id at the top of `partOf`. Siblings belong together even if that one was not sent."""
+    families = defaultdict(list)
+    for encounter in sorted(record.all(Encounter), key=lambda encounter: encounter.id):
+        line, ancestor = [encounter.id], encounter
+        while (parent := record.id_of(ancestor.part_of)) and parent not in line:
+            line.append(parent)
+            ancestor = record.get(Encounter, parent) or Encounter()
+        if encounter.status not in NEVER_HAPPENED:
+            circular = bool(parent)
+            families[min(line[line.index(parent) :]) if circular else line[-1]].append(encounter)
+    return families
+
+
+def _admission(top_id: str, family: list[Encounter], record: Record, site: Site) -> Admission:
+    tops = [encounter for encounter in family if encounter.id == top_id] or family
+    admission = Admission(tops, family)
+    for encounter in family:
+        with admission.noting_bad_times(encounter.source):
+            admission.periods += periods_of(encounter, record, site)
+    admission.start = min((period.start for period in admission.periods), default=None)
+    with suppress(TimeError):
+        clock = clock_beside(tops[0].period.start, site)
+        starts = [clock.earliest(top.period.start) for top in tops if top.period.start]
+        admission.start = min(starts, default=admission.start)
+        if all(top.period.end for top in tops):
+            admission.end = max(clock.latest(top.period.end) for top in tops)
+    return admission
+
+
+def _joined(admissions: list[Admission], site: Site) -> list[Admission]:
+    """One that was never closed ends, at the latest, when the next begins."""
+    joined: list[Admission] = []
+    for start, later in sorted(((a.start, a) for a in admissions if a.start), key=lambda p: p[0]):
+        if earlier := next((a for a in joined[::-1] if _continues(a, later, start, site)), None):
+            if earlier.end or earlier.is_only_an_arrival or _is_only_icu(earlier, site):
+                earlier.end = later.end and max(earlier.end or later.end, later.end)
+            earlier.tops = earlier.tops + later.tops
+            earlier.encounters = earlier.encounters + later.encounters
+            earlier.periods += later.periods
+            earlier.obstacles += later.obstacles
+            continue
+        if later.periods or any(top.class_.code == "IMP" for top in later.tops):
+            for stale in joined:
+                if not any(period.start >= start for period in stale.periods):
+                    stale.end = stale.end or start
+        joined.append(later)
+    return joined
+
+
+def _continues(earlier: Admission, later: Admission, start: datetime, site: Site) -> bool:
+    """Unlinked Encounters join where one is an emergency visit or the ICU's own, and they meet."""
+    had_icu = any(is_icu_encounter(top, site) for top in earlier.tops)
+    if not (earlier.is_only_an_arrival or had_icu or _is_only_icu(later, site)):
+        return False
+    if earlier.end:
+        return start - earlier.end < SAME_STAY_GAP
+    on_a_ward = not (earlier.is_only_an_arrival or _is_only_icu(earlier, site))
+    patience = LONGEST_WAIT_FOR_ICU if on_a_ward and _is_only_icu(later, site) else DAY
+    return start - (earlier.start or start) < patience
+
+
+def _is_only_icu(admission: Admission, site: Site) -> bool:
+    tops = [t for t in admission.tops if is_icu_encounter(t, site) or not is_emergency_visit(t)]
+    return bool(tops) and all(is_icu_encounter(top, site) for top in tops)
+
+
+def _add_admitting_procedures(
+    admission: Admission, procedures: list[Procedure], record: Record, site: Site
+) -> None:
+    encounters = {encounter.id: encounter for encounter in admission.encounters}
+    for procedure in procedures:
+        if named := record.id_of(procedure.encounter):
+            if named in encounters:
+                with admission.noting_bad_times(procedure.source):
+                    admission.periods.append(period_of(procedure, encounters[named], site))
+        elif admission.start:
+            end = admission.end or admission.start + LONGEST_WAIT_FOR_ICU
+            with suppress(TimeError):
+                period = period_of(procedure, admission.tops[-1], site)
+                if admission.start <= period.start < end:
+                    admission.periods.append(period)
+
+
+def _note_what_is_untimed(admission: Admission, record: Record, site: Site) -> None:
+    if not (admission.periods or admission.obstacles):
+        admission.obstacles += [
+            f"{encounter.source} names an ICU but not when the patient came to it, "
+            "and hospital admission time cannot stand in"
+            for encounter in admission.encounters
+            if may_be_in_icu(encounter, record, site)
+        ]
+    admission.obstacles += [
+        f"{period.encounter.source} has an ICU stay that is over but has no end"
+        for period in admission.periods
+        if not (period.end or admission.end) and (period.over or admission.is_finished)
+    ]

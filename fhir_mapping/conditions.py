@@ -43,23 +43,23 @@ def _categories(code: CodeableConcept, site: Site) -> tuple[str, ...] | None:
 
 def _timing(mapper: Mapper, condition: Condition) -> Timing | None:
     """None for one that was not known by hour 24."""
+    asserted = (e.value_date_time for e in condition.extension if e.url == _ASSERTED_DATE)
+    onset = condition.onset_date_time or condition.onset_period.start
+    recorded = filter(None, (condition.recorded_date, *asserted))
+    known = min(recorded, key=mapper.clock.latest, default=onset)
+    if known and mapper.clock.earliest(known) > mapper.due:
+        return None
     other_visit = mapper.start_of_other(condition.encounter)
     if other_visit and other_visit < mapper.admitted:
         return Timing.HISTORY
-    asserted = next((e.value_date_time for e in condition.extension if e.url == _ASSERTED_DATE), "")
-    recorded = min(
-        filter(None, map(mapper.time, (condition.recorded_date, asserted))), default=None
-    )
-    onset = mapper.time(condition.onset_date_time or condition.onset_period.start)
-    this_admission = mapper.is_this_admission(condition.encounter)
-    if known := recorded or onset:
-        if known > mapper.due:
+    if known:
+        if mapper.clock.latest(known) > mapper.due:
             return None
-        old = min(known, onset or known) < mapper.arrival
+        old = min(mapper.clock.latest(known), mapper.clock.latest(onset or known)) < mapper.arrival
         return Timing.HISTORY if old else Timing.DAY_ONE
     if other_visit and other_visit > mapper.due:
         return None
     kinds = codes_of(condition.category)
     if "problem-list-item" in kinds or not (kinds & _OF_A_VISIT or condition.encounter.reference):
         return Timing.HISTORY
-    return Timing.DISCHARGE if this_admission else None
+    return Timing.DISCHARGE if mapper.is_this_admission(condition.encounter) else None

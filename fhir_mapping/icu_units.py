@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from fhir_mapping.concepts import SYSTEMS
 from fhir_mapping.datatypes import CodeableConcept, Reference
 from fhir_mapping.record import Record
-from fhir_mapping.resources import Encounter, Location
+from fhir_mapping.resources import Encounter, EncounterLocation, Location
 from fhir_mapping.site import Site
 
 _DEEPEST_NESTING = 8
@@ -25,17 +25,21 @@ def may_be_in_icu(encounter: Encounter, record: Record, site: Site) -> bool:
     """Whether it names an ICU at all. The record need only hold the Locations."""
     return is_icu_encounter(encounter, site) or any(
         icu_name(entry.location, encounter, record, site) is not None
-        for entry in encounter.location
+        for entry in visited(encounter)
     )
+
+
+def visited(encounter: Encounter) -> list[EncounterLocation]:
+    return [entry for entry in encounter.location if entry.status not in ("planned", "reserved")]
 
 
 def icu_name(place: Reference, encounter: Encounter, record: Record, site: Site) -> str | None:
     """The name of the ICU that a bed, room or unit belongs to; None if it belongs to none."""
     listed = {unit.casefold() for unit in site.icu_units}
-    for reference, location in lineage(place, encounter, record):
+    for reference, location in _lineage(place, encounter, record):
         typed = location and _names_icu(location.type, site)
         if typed or (listed and not listed.isdisjoint(_names(reference, location))):
-            return place_name(reference, location)
+            return _label(reference, location)
     return None
 
 
@@ -43,17 +47,21 @@ def is_known_to_be_no_icu(place: Reference, encounter: Encounter, record: Record
     """For a place that is no recognised ICU: whether a standard type says what it is instead."""
     return any(
         SYSTEMS.get(coding.system) in _LOCATION_TYPE_SYSTEMS and coding.code not in _SILENT_ON_ICU
-        for _, location in lineage(place, encounter, record)
+        for _, location in _lineage(place, encounter, record)
         for kind in (location.type if location else ())
         for coding in kind.coding
     )
 
 
-def place_name(reference: Reference, location: Location | None) -> str:
+def place_name(place: Reference, encounter: Encounter, record: Record) -> str:
+    return _label(place, record.resolve(Location, place, encounter))
+
+
+def _label(reference: Reference, location: Location | None) -> str:
     return (location and location.name) or reference.display or reference.id
 
 
-def lineage(
+def _lineage(
     place: Reference, encounter: Encounter, record: Record
 ) -> Iterator[tuple[Reference, Location | None]]:
     """A place and those that it is part of, from the bed outwards."""

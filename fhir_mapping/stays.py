@@ -1,17 +1,18 @@
 """A patient's ICU stays; which one is current; and, when there is none, whether to believe it."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from fhir_mapping.admissions import Admission, IcuPeriod, find_admissions, is_emergency_visit
+from fhir_mapping.admissions import Admission, find_admissions, is_emergency_visit
 from fhir_mapping.datatypes import CodeableConcept, codes_of
+from fhir_mapping.icu_periods import IcuPeriod
 from fhir_mapping.icu_units import (
     has_mimic_identifier,
     is_icu_encounter,
     is_known_to_be_no_icu,
-    lineage,
     place_name,
 )
 from fhir_mapping.record import Record
@@ -103,8 +104,7 @@ def doubts(record: Record, site: Site, now: datetime | None = None) -> list[Doub
 def _is_current(admission: Admission, now: datetime) -> bool:
     if admission.end:
         return admission.end > now
-    finished = all(top.status == "finished" for top in admission.tops)
-    return not finished and now - (admission.start or now) < STALE
+    return not admission.is_finished and now - (admission.start or now) < STALE
 
 
 def _unclassified_units(admission: Admission, record: Record) -> tuple[str, ...] | None:
@@ -114,7 +114,7 @@ def _unclassified_units(admission: Admission, record: Record) -> tuple[str, ...]
     unknown = [(p, e) for p, e in places if not is_known_to_be_no_icu(p, e, record)]
     if not wards or (places and not unknown):
         return None
-    return tuple(sorted({place_name(*next(lineage(p, e, record))) for p, e in unknown} - {""}))
+    return tuple(sorted({place_name(p, e, record) for p, e in unknown} - {""}))
 
 
 def _stays(admission: Admission, record: Record, site: Site) -> Iterator[Stay]:
@@ -152,23 +152,19 @@ def _joined(periods: list[IcuPeriod]) -> list[IcuPeriod]:
         if last is None or (last.end and period.start - last.end >= SAME_STAY_GAP):
             joined.append(period)
         else:
-            end = period.end and max(last.end or period.end, period.end)
-            still_there = last.end is None and last.encounter is not period.encounter
-            joined[-1] = last._replace(
-                end=None if still_there and period.start == last.start else end,
-                unit=period.unit or last.unit,
-            )
+            # An entry that is still open outlasts a bed's or a room's that has closed within it.
+            still_open = last.end is None and last.encounter is period.encounter
+            end = None if still_open else period.end and max(last.end or period.end, period.end)
+            joined[-1] = last._replace(end=end, unit=period.unit or last.unit)
     return joined
 
 
 def _end(period: IcuPeriod, admission: Admission, patient: Patient, site: Site) -> datetime | None:
-    end = period.end or admission.end
-    try:
-        death = patient.deceased_date_time
-        died = Clock(site.time_zone, period.start.tzinfo).latest(death) if death else None
-    except TimeError:
-        return end
-    return min(end or died, died) if died and died >= period.start else end
+    ends = [period.end or (admission.end and max(admission.end, period.start))]
+    with suppress(TimeError):
+        died = Clock(site.time_zone, period.start.tzinfo).latest(patient.deceased_date_time)
+        ends.append(max(died, period.start))
+    return min(filter(None, ends), default=None)
 
 
 def _age(birth_date: str, start: datetime, site: Site) -> int | None:
@@ -177,7 +173,7 @@ def _age(birth_date: str, start: datetime, site: Site) -> int | None:
         born = Clock(UTC).latest(birth_date[: len("1950-01-31")]).date()
     except TimeError:
         return None
-    day: date = start.astimezone(site.time_zone or start.tzinfo).date()
+    day = start.astimezone(site.time_zone or start.tzinfo).date()
     age = day.year - born.year - ((day.month, day.day) < (born.month, born.day))
     return age if 0 <= age <= _OLDEST else None
 

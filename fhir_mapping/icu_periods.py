@@ -1,0 +1,86 @@
+"""When a patient was in ICU, by one Encounter or one admitting Procedure."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from fhir_mapping.icu_units import icu_name, is_icu_encounter, place_name, visited
+from fhir_mapping.record import Record
+from fhir_mapping.resources import Encounter, EncounterLocation, Location, Procedure
+from fhir_mapping.site import Site
+from fhir_mapping.times import Clock, TimeError, has_time_of_day, instant
+from scoring.chart import SAME_STAY_GAP
+
+_BED_OR_ROOM = {"bd", "ro"}
+
+
+class IcuPeriod(NamedTuple):
+    start: datetime
+    end: datetime | None
+    encounter: Encounter
+    unit: str = ""
+    over: bool = False
+    """The record says that it has ended, whether or not it says when."""
+
+
+def periods_of(encounter: Encounter, record: Record, site: Site) -> list[IcuPeriod]:
+    """From its timed ICU locations or, if the Encounter is the ICU's own, its whole period."""
+    entries = [(e, icu_name(e.location, encounter, record, site)) for e in visited(encounter)]
+    timed = [(entry, unit) for entry, unit in entries if unit is not None and entry.period.start]
+    if timed:
+        moves = [e for e, unit in entries if unit is not None or _is_unit(e, encounter, record)]
+        return [_at_location(entry, unit, moves, encounter, site) for entry, unit in timed]
+    units = [unit for _, unit in entries]
+    child_in_icu = encounter.part_of.reference and units and None not in units
+    if not (child_in_icu or is_icu_encounter(encounter, site)):
+        return []
+    units += [place_name(entry.location, encounter, record) for entry, _ in entries]
+    start, end = _span(encounter.period.start, encounter.period.end, site)
+    unit = next(filter(None, units), "")
+    return [IcuPeriod(start, end, encounter, unit, encounter.status == "finished")]
+
+
+def period_of(procedure: Procedure, encounter: Encounter, site: Site) -> IcuPeriod:
+    """A short Procedure is only the act of admitting, and says nothing of when the stay ended."""
+    performed = procedure.performed_period
+    start, end = _span(procedure.performed_date_time or performed.start, performed.end, site)
+    return IcuPeriod(start, end if end and end - start >= SAME_STAY_GAP else None, encounter)
+
+
+def clock_beside(time: str, site: Site) -> Clock:
+    """Without a site's zone, a date is taken to be in the zone of a time written beside it."""
+    zone = site.time_zone
+    return Clock(zone, instant(time, zone).tzinfo if has_time_of_day(time) else None)
+
+
+def _at_location(
+    entry: EncounterLocation,
+    unit: str,
+    moves: list[EncounterLocation],
+    encounter: Encounter,
+    site: Site,
+) -> IcuPeriod:
+    """An entry left open ends when the patient arrives in another unit."""
+    start, end = _span(entry.period.start, entry.period.end, site)
+    if end is None:
+        clock = clock_beside(entry.period.start, site)
+        arrivals = [clock.earliest(move.period.start) for move in moves if move.period.start]
+        later = [time for time in arrivals if time > start and entry.status != "active"]
+        end = min(later, default=_span(entry.period.start, encounter.period.end, site)[1])
+    over = entry.status == "completed" or encounter.status == "finished"
+    return IcuPeriod(start, end, encounter, unit, over)
+
+
+def _span(start: str, end: str, site: Site) -> tuple[datetime, datetime | None]:
+    if not has_time_of_day(start):
+        raise TimeError("gives no time of day for the ICU admission, so hour 24 is not known")
+    began = instant(start, site.time_zone)
+    ended = clock_beside(start, site).latest(end) if end else None
+    if ended and ended < began:
+        raise TimeError("has an ICU stay that ends before it starts")
+    return began, ended
+
+
+def _is_unit(entry: EncounterLocation, encounter: Encounter, record: Record) -> bool:
+    """A new bed that is not known to be the ICU's is no proof of having left it."""
+    location = record.resolve(Location, entry.location, encounter) or Location()
+    return not (entry.physical_type.codes | location.physical_type.codes) & _BED_OR_ROOM
