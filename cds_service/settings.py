@@ -85,7 +85,7 @@ class FhirServer(Section):
 
 
 class Issuer(Section):
-    """An EHR that may call the service, with the keys that prove it and the servers that it owns."""
+    """An EHR that may call the service, with its keys and the FHIR servers that are its own."""
 
     iss: str
     jwks_url: SecureUrl | None = None

@@ -57,9 +57,6 @@ class Stay(Struct, frozen=True, kw_only=True):
     def ended_on_day_one(self) -> bool:
         return self.end is not None and self.end < self.due
 
-    def is_under_way(self, now: datetime) -> bool:
-        return not self.deceased and self.start <= now and (self.end is None or now < self.end)
-
 
 class Reading(Struct, frozen=True, order=True, array_like=True, gc=False):
     """A value in its variable's unit. `source` names where it stands, as in `Observation/7`."""

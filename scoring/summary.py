@@ -1,4 +1,4 @@
-"""An `Assessment` as the public JSON object and as a flat table row."""
+"""An `Assessment` as the public JSON object, and as a row of a table."""
 
 from typing import Any
 
@@ -47,6 +47,32 @@ def as_row(assessment: Assessment) -> dict[str, str | float | None]:
     flat |= {name: used["value"] for name, used in inputs.items()}
     flat["assumed"] = " ".join(name for name, used in inputs.items() if used["assumed"]) or None
     return {column: flat.get(column) for column in COLUMNS}
+
+
+def as_cells(assessment: Assessment) -> dict[str, str]:
+    """A line of a table for people, by its headings."""
+    stay, grace, plos = assessment.stay, assessment.grace_icu, assessment.plos
+    scores = {
+        "GRACE-ICU": grace,
+        "pLOS": plos,
+        "SAPS II": assessment.saps_ii,
+        "SOFA": assessment.sofa,
+    }
+    reasons = dict.fromkeys(score.reason for score in (grace, plos) if isinstance(score, Unscored))
+    return {
+        "Patient": stay.patient,
+        "Encounter": stay.encounter,
+        "ICU admission": f"{stay.start:%Y-%m-%d %H:%M}",
+        **{heading: _cell(score) for heading, score in scores.items()},
+        "Note model": grace.note.model if isinstance(grace, GraceScore) else "-",
+        "Why not scored": "; ".join(reasons),
+    }
+
+
+def _cell(score: GraceScore | PlosScore | SeverityScore | Unscored) -> str:
+    if isinstance(score, Unscored):
+        return "-"
+    return str(score.points) if isinstance(score, SeverityScore) else f"{score.risk:.1%}"
 
 
 def _score(score: GraceScore | PlosScore | SeverityScore | Unscored) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """The answer to a patient-view call: find the stay, assess it, record it, and make its cards."""
 
 import logging
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 from werkzeug.exceptions import Forbidden, PreconditionFailed
@@ -17,6 +16,7 @@ from cds_service.trust.callers import Caller
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, WrongVersionError
 from fhir_mapping.live import LiveRecord
+from fhir_mapping.stays import Cause, Doubt, current_stay, doubts
 from scoring.assessment import Assessment, Status, Unscored
 from scoring.chart import Chart, Stay
 from scoring.eligibility import bar_to_any_score
@@ -30,24 +30,11 @@ def cards_for(service: Service, caller: Caller, call: HookCall) -> list[Card]:
     return _PatientView(service, caller, call).cards()
 
 
-def stay_in_view(
-    stays: Sequence[Stay], encounter_id: str | None, now: datetime, finished_too: bool
-) -> Stay | None:
-    """The patient's present ICU stay, unless the chart is open at another of their stays."""
-    named = [stay for stay in stays if encounter_id in (stay.encounter, *stay.encounters)]
-    present = [
-        stay
-        for stay in named or stays
-        if stay.is_under_way(now) or (finished_too and not stay.deceased)
-    ]
-    return max(present, key=lambda stay: (stay.encounter == encounter_id, stay.start), default=None)
-
-
 class _PatientView:
     def __init__(self, service: Service, caller: Caller, call: HookCall) -> None:
         self.service, self.settings, self.call = service, service.settings, call
         self.user = call.context.user_id
-        self.now = datetime.now(self.settings.site.zone)
+        self.now = datetime.now(UTC)
         self.scope = Scope(caller.tenant, (call.fhir_server or "").rstrip("/"))
         self.client = self._client(caller)
 
@@ -59,10 +46,11 @@ class _PatientView:
         except WrongVersionError as error:
             return [notice("No ICU risk estimate: the FHIR server is not R4", str(error))]
         except FhirError as error:
-            return self._unreadable(error)
-        stay = stay_in_view(stays, context.encounter_id, self.now, site.score_finished_stays)
-        if stay is None:
-            return self._not_in_icu()
+            return self._unreadable(str(error))
+        # A chart that is open at an earlier admission's ICU stay is not about the present one.
+        in_view = [stay for stay in stays if context.encounter_id in stay.encounters] or stays
+        if (stay := current_stay(in_view, site, self.now)) is None:
+            return self._no_stay(doubts(record.record, site, self.now))
         try:
             return self._assessed(record, stay)
         except StoreError as error:
@@ -135,20 +123,23 @@ class _PatientView:
             user=self.user,
             comfort_care=saved.comfort_care if saved else False,
             link=card_link(self.service, saved, self.user) if saved else None,
-            now=self.now,
+            now=self.now.astimezone(self.settings.site.time_zone or assessment.stay.start.tzinfo),
             settings=self.settings.cards,
         )
 
-    def _unreadable(self, error: FhirError) -> list[Card]:
-        cause = str(error)
+    def _unreadable(self, cause: str) -> list[Card]:
         if self.scope.server and self.client is None:
             cause += "; fhirServer is not one that the service may call (see serve --fhir-server)"
-        log.warning("patient not read: %s", cause)
         if self.settings.demo:
             return [notice("No ICU risk estimate: the patient could not be read", cause)]
         raise PreconditionFailed(cause)
 
-    def _not_in_icu(self) -> list[Card]:
+    def _no_stay(self, doubted: list[Doubt]) -> list[Card]:
+        if doubted:
+            cause, message, _ = doubted[0]
+            if cause is Cause.UNREADABLE:
+                return self._unreadable(message)
+            return [notice("No ICU risk estimate: cannot tell if this patient is in ICU", message)]
         if not self.settings.demo:
             return []
         advice = "Choose a patient of the demo's ward, with the sandbox URL that the demo prints."

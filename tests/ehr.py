@@ -1,0 +1,82 @@
+"""An EHR's side of CDS Hooks: its signing key, its calls, and a service that trusts it."""
+
+import json
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from cds_service.app import create_app
+from cds_service.demo import ward
+from cds_service.settings import Settings
+from cds_service.trust.own_key import OwnKey
+from fhir_mapping.queries import prefetch_templates
+from fhir_mapping.site import Site
+
+HOOK = "/cds-services/icu-day1-risk"
+PUBLIC_URL = "https://risk.hospital.example"
+SEPTIC_SHOCK, LOW_RISK, UNDER_65, TOO_EARLY, NO_GCS = (f"synthetic-0{n}" for n in range(1, 6))
+
+
+class Ehr:
+    def __init__(self, folder, iss="https://ehr.hospital.example", algorithm="ES384"):
+        self.iss, self.key = iss, OwnKey.generate(algorithm)
+        self.jwks_file = folder / f"{self.key.kid}.json"
+        self.jwks_file.write_text(json.dumps({"keys": [self.key.public_jwk()]}))
+
+    def as_issuer(self, *servers, **fields):
+        return {"iss": self.iss, "jwks_file": self.jwks_file, "fhir_servers": servers} | fields
+
+    def claims(self, path=HOOK, **changes):
+        now = int(time.time())
+        usual = {"iss": self.iss, "aud": PUBLIC_URL + path, "iat": now, "exp": now + 300}
+        claims = usual | {"jti": str(uuid4())} | changes
+        return {name: value for name, value in claims.items() if value is not None}
+
+    def headers(self, path=HOOK, **changes):
+        return bearer(self.key.sign(self.claims(path, **changes)))
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+@contextmanager
+def service_client(folder, **settings):
+    """A test client of the whole app, with a store of its own in `folder`."""
+    defaults = {"database_url": f"sqlite:///{folder}/store.db", "note_model": "none"}
+    app = create_app(Settings(**defaults | settings))
+    try:
+        yield app.test_client()
+    finally:
+        app.extensions["service"].close()
+
+
+def record_of(patient):
+    return ward.patients(datetime.now(UTC))[patient]
+
+
+def hook_call(patient, *, user="Practitioner/1", encounter=None, **fields):
+    context = {"userId": user, "patientId": patient}
+    context |= {"encounterId": encounter} if encounter else {}
+    return {"hook": "patient-view", "hookInstance": str(uuid4()), "context": context} | fields
+
+
+def prefetch_of(resources):
+    """Each template answered with every resource of its type; Observations go under one key."""
+    prefetch, sent = {}, set()
+    for key, template in prefetch_templates(Site()).items():
+        kind, is_search, _ = template.partition("?")
+        found = [
+            r for r in resources if r["resourceType"] == kind.split("/")[0] and kind not in sent
+        ]
+        sent.add(kind)
+        entries = [{"resource": resource} for resource in found]
+        bundle = {"resourceType": "Bundle", "type": "searchset", "entry": entries}
+        prefetch[key] = bundle if is_search else next(iter(found), None)
+    return prefetch
+
+
+def topics(response):
+    assert response.status_code == 200, response.text
+    return [card["source"]["topic"]["code"] for card in response.json["cards"]]
