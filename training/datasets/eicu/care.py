@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import timedelta
 from itertools import zip_longest
 
+from fhir_mapping import answers
+from fhir_mapping.units import infusion_rate
 from scoring.builder import ChartBuilder
 from scoring.chart import (
     Activity,
@@ -16,23 +17,12 @@ from scoring.chart import (
     Episode,
     Infusion,
 )
+from scoring.ventilation import STILL_RUNNING
 from training.datasets.database import Database, Event, Events
 from training.datasets.eicu.lists import listed_periods
 from training.datasets.eicu.queries import DAY_MINUTES, gather, one_of
 
-RATE_HOLDS_FOR = timedelta(hours=4)
-"""Rates are charted about hourly, and a stop is often not charted at all."""
-DRUGS = {
-    Drug.NOREPINEPHRINE: r"norepinephrine|levophed",
-    Drug.EPINEPHRINE: r"\bepinephrine|\badrenalin",
-    Drug.DOPAMINE: r"dopamine",
-    Drug.DOBUTAMINE: r"dobutamine|dobutrex",
-    Drug.PHENYLEPHRINE: r"phenylephrine|neo-? ?synephrine",
-    Drug.VASOPRESSIN: r"vasopressin",
-    Drug.OTHER_VASOACTIVE: r"milrinone|primacor|isoproterenol",
-}
-UNNAMED_VASOPRESSOR = r"\|vasopressors$"
-CRRT = r"c v v h|c a v h"
+CRRT = re.compile("c [av] v h")
 CODE_STATUS = {
     "full therapy": CodeStatus.FULL,
     "do not resuscitate": CodeStatus.LIMITED,
@@ -95,7 +85,7 @@ def gather_care(database: Database) -> None:
 
 def add_care(builder: ChartBuilder, events: Events, weight_kg: float | None) -> None:
     builder.infusions += list(_pumped(events, weight_kg)) or _listed(events)
-    for start, end in listed_periods(events["treatment"], CRRT):
+    for _, start, end in listed_periods(events["treatment"], lambda text: bool(CRRT.search(text))):
         builder.crrt.append(Episode(start=start, end=end, source="treatment"))
     for table in ("careplangeneral", "nursecare"):
         for time, group, _, text in events[table]:
@@ -106,34 +96,33 @@ def add_care(builder: ChartBuilder, events: Events, weight_kg: float | None) -> 
 
 
 def _pumped(events: Events, weight_kg: float | None) -> Iterator[Infusion]:
+    """A rate holds until the next. A stop is often not charted, so the last one lapses."""
     lines: defaultdict[str, list[Event]] = defaultdict(list)
     for event in events["infusiondrug"]:
         if event.value is not None:
             lines[event.label].append(event)
     for name, rows in lines.items():
-        drug = next((drug for drug, words in DRUGS.items() if re.search(words, name)), None)
+        unit = name.rpartition("(")[2]  # "norepinephrine (mcg/min)"
         for row, following in zip_longest(rows, rows[1:]):
-            if drug and row.value:
-                lapses = row.time + RATE_HOLDS_FOR
+            if row.value and (drug := answers.drug(name)):
+                lapses = row.time + STILL_RUNNING
                 yield Infusion(
                     drug=drug,
                     start=row.time,
                     end=min(lapses, following.time) if following else lapses,
-                    rate_ug_kg_min=_rate(name, row.value, weight_kg),
+                    rate_ug_kg_min=infusion_rate(row.value, unit, weight_kg),
                     source="infusiondrug",
                 )
 
 
-def _rate(name: str, rate: float, weight_kg: float | None) -> float | None:
-    """The unit ends the name. A rate in mL/h says nothing of the dose."""
-    if name.endswith("(mcg/kg/min)"):
-        return rate
-    return rate / weight_kg if weight_kg and name.endswith("(mcg/min)") else None
-
-
 def _listed(events: Events) -> Iterator[Infusion]:
     """Many hospitals send no pump rates, but list the drug as a treatment."""
-    for drug, words in [*DRUGS.items(), (Drug.OTHER_VASOACTIVE, UNNAMED_VASOPRESSOR)]:
-        given_for_circulation = rf"(?=.*\|(?:vasopressors|inotropic agent)).*(?:{words})"
-        for start, end in listed_periods(events["treatment"], f"^{given_for_circulation}"):
-            yield Infusion(drug=drug, start=start, end=end, source="treatment")
+    for drug, start, end in listed_periods(events["treatment"], _vasoactive):
+        yield Infusion(drug=drug, start=start, end=end, source="treatment")
+
+
+def _vasoactive(treatment: str) -> Drug | None:
+    if treatment.endswith("|vasopressors"):
+        return Drug.OTHER_VASOACTIVE
+    for_the_circulation = "|vasopressors|" in treatment or "|inotropic agent|" in treatment
+    return answers.drug(treatment.rpartition("|")[2]) if for_the_circulation else None

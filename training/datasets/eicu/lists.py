@@ -1,23 +1,22 @@
 """eICU saves a whole list (of treatments, say) whenever it changes, and records no stop times."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
+from typing import TypeVar
 
 from training.datasets.database import Event
 
+_Kind = TypeVar("_Kind")
+
 
 def listed_periods(
-    entries: Sequence[Event], words: str
-) -> Iterator[tuple[datetime, datetime | None]]:
-    """From each time that `words` joined the list until the list was saved without them."""
-    start, pattern = None, re.compile(words)
+    entries: Sequence[Event], kind_of: Callable[[str], _Kind | None]
+) -> Iterator[tuple[_Kind, datetime, datetime | None]]:
+    """Each kind of entry, from when it joined the list until the list was saved without it."""
+    since: dict[_Kind, datetime] = {}
     for time, saved in groupby(entries, key=lambda entry: entry.time):
-        if any(pattern.search(entry.text) for entry in saved):
-            start = start or time
-        elif start:
-            yield start, time
-            start = None
-    if start:
-        yield start, None
+        listed = [kind for entry in saved if (kind := kind_of(entry.text))]
+        yield from ((kind, start, time) for kind, start in since.items() if kind not in listed)
+        since = {kind: since.get(kind, time) for kind in listed}
+    yield from ((kind, start, None) for kind, start in since.items())

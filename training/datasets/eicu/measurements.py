@@ -4,8 +4,9 @@ import re
 from datetime import datetime
 from math import ceil
 
+from fhir_mapping import answers
+from scoring.bedside import BRADEN_PARTS, GCS_PARTS
 from scoring.builder import ChartBuilder
-from scoring.variables import VERBAL_UNTESTABLE
 from scoring.variables import Variable as V
 from training.datasets.database import Database, Events
 from training.datasets.eicu.queries import DAY_MINUTES, gather, number_or_text, one_of
@@ -39,24 +40,6 @@ NURSING = {
     "best motor response": V.GCS_MOTOR,
     "motor response": V.GCS_MOTOR,
 }
-GCS_WORDS = {
-    V.GCS_VERBAL: {
-        "trached or intubated": VERBAL_UNTESTABLE,
-        "none": 1,
-        "incomprehensible sounds": 2,
-        "inappropriate words": 3,
-        "confused": 4,
-        "oriented": 5,
-    },
-    V.GCS_MOTOR: {
-        "flaccid": 1,
-        "abnormal extension": 2,
-        "abnormal flexion": 3,
-        "withdraws": 4,
-        "localizes to noxious stimuli": 5,
-        "obeys simple commands": 6,
-    },
-}
 BRADEN = {
     "braden score total": V.BRADEN,
     "sensory perception": V.BRADEN_SENSORY,
@@ -66,6 +49,7 @@ BRADEN = {
     "nutrition": V.BRADEN_NUTRITION,
     "friction & shear": V.BRADEN_FRICTION,
 }
+SCALES = {V.GCS, *GCS_PARTS, *BRADEN_PARTS}
 BASE_DEFICIT = "base deficit"
 LABS = {
     "-lymphs": V.LYMPHOCYTES,
@@ -84,6 +68,7 @@ LABS = {
     "creatinine": V.CREATININE,
     "fio2": V.FIO2,
     "glucose": V.GLUCOSE,
+    "hco3": V.BICARBONATE,
     "hct": V.HEMATOCRIT,
     "hgb": V.HEMOGLOBIN,
     "lactate": V.LACTATE,
@@ -97,6 +82,7 @@ LABS = {
     "ptt": V.PTT,
     "sodium": V.SODIUM,
     "total bilirubin": V.BILIRUBIN,
+    "total co2": V.BICARBONATE,
     "wbc x 1000": V.WBC,
 }
 FIO2 = ("fio2", "fio2 (%)", "o2 percentage", "set fraction of inspired oxygen (fio2)")
@@ -118,7 +104,6 @@ MONITORS = {
 URINE = "urin|foley|void|nephrostomy|urostomy|(urethral|straight|indwelling|condom) cath"
 NOT_A_URINE_VOLUME = "count|occurrence|unmeasured|stool|incontinen|number|#|irrig|residual|scan"
 
-_LEADING_NUMBER = re.compile(r"(\d)(?:-->|\. )")  # "4-->(E4) spontaneous", "1. bedfast"
 _EXAMINED_GCS = re.compile(r"/GCS/(?:(Eyes|Verbal|Motor) Score/)?(\d+)$")
 
 
@@ -196,16 +181,14 @@ def _add_flowsheet(
     charted = set()
     for time, label, value, text in events[table]:
         if variable := variables.get(label):
-            number = _scale_answer(variable, text) if value is None else value
+            number = (
+                answers.score(variable, text.replace(". ", " "))
+                if value is None and variable in SCALES
+                else value
+            )
             if number is not None and builder.add_reading(variable, time, number, table):
                 charted.add((variable, _hour(builder, time)))
     return charted
-
-
-def _scale_answer(variable: V, text: str) -> int | None:
-    if numbered := _LEADING_NUMBER.match(text):
-        return int(numbered[1])
-    return GCS_WORDS.get(variable, {}).get(text.lower())
 
 
 def _hour(builder: ChartBuilder, time: datetime) -> int:

@@ -4,10 +4,10 @@ The care plan and the treatment list make statements that stand until something 
 Flowsheet rows speak only of their own time, and are joined as they would be from FHIR.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 
+from fhir_mapping import answers
 from scoring.builder import ChartBuilder
 from scoring.chart import Airway, Ventilation
 from scoring.ventilation import VentilationMark
@@ -17,22 +17,22 @@ from training.datasets.eicu.measurements import FIO2, OXYGEN_DEVICE
 from training.datasets.eicu.queries import gather, number_or_text, one_of
 
 DEVICE_LABELS = (OXYGEN_DEVICE, "o2 device", "oxygen delivery method")
-VENTILATOR_SETTINGS = (
-    "vent rate",
-    "tidal volume (set)",
-    "plateau pressure",
-    "mean airway pressure",
-    "adult con setting set rr",
-    "adult con setting set vt",
-)
-MASK_SETTINGS = ("b1: ipap", "b2: epap", "niv setting epap", "niv setting set_rr")
-PRESSURE_SETTINGS = ("peep", "peep/cpap", "cpap", "pressure support")
-"""These are set on a mask and on a tube alike."""
-DEVICES = {
-    r"bi-?pap|bpap|cpap|\bniv": Airway.NON_INVASIVE,
-    r"\bvent(ilator)?\b|simv|\bett\b|t.{0,2}piece": Airway.INVASIVE,
-    r"trach": Airway.TRACHEOSTOMY,
-    r"cannula|\bnc\b|room ?air|^r/?a$|mask|rebreather|hfnc|high flow|ox[iy]mizer": None,
+SETTINGS = {
+    "vent rate": Airway.UNSPECIFIED,
+    "tidal volume (set)": Airway.UNSPECIFIED,
+    "plateau pressure": Airway.UNSPECIFIED,
+    "mean airway pressure": Airway.UNSPECIFIED,
+    "adult con setting set rr": Airway.UNSPECIFIED,
+    "adult con setting set vt": Airway.UNSPECIFIED,
+    "b1: ipap": Airway.NON_INVASIVE,
+    "b2: epap": Airway.NON_INVASIVE,
+    "niv setting epap": Airway.NON_INVASIVE,
+    "niv setting set_rr": Airway.NON_INVASIVE,
+    # With no tube on record, a pressure is a mask's.
+    "peep": Airway.NON_INVASIVE,
+    "peep/cpap": Airway.NON_INVASIVE,
+    "cpap": Airway.NON_INVASIVE,
+    "pressure support": Airway.NON_INVASIVE,
 }
 PLANS = {
     "ventilated": Airway.INVASIVE,
@@ -41,15 +41,10 @@ PLANS = {
     "non-invasive": Airway.NON_INVASIVE,
     "spontaneous": None,
 }
-TREATMENTS = {
-    r"non-invasive ventilation": Airway.NON_INVASIVE,
-    r"mechanical ventilation(?!\|non-invasive)": Airway.INVASIVE,
-}
 _FIRMEST_LAST = (None, Airway.NON_INVASIVE, Airway.INVASIVE)
 
 
 def gather_ventilation(database: Database) -> None:
-    labels = [*FIO2, *DEVICE_LABELS, *VENTILATOR_SETTINGS, *MASK_SETTINGS, *PRESSURE_SETTINGS]
     gather(
         database,
         "respiratorycharting",
@@ -57,7 +52,7 @@ def gather_ventilation(database: Database) -> None:
         entered="respchartentryoffset",
         columns="respchartvaluelabel TEXT, respchartvalue TEXT",
         select=f"lower(respchartvaluelabel), {number_or_text('respchartvalue')}",
-        where=one_of("respchartvaluelabel", labels),
+        where=one_of("respchartvaluelabel", [*FIO2, *DEVICE_LABELS, *SETTINGS]),
     )
 
 
@@ -69,28 +64,19 @@ def add_ventilation(builder: ChartBuilder, events: Events) -> None:
     )
     standing = list(_standing(stated))
     builder.ventilation += [*standing, *_tracheostomies(events)]
-    for mark in [*devices, *(mark for mark in stated if mark.airway is None)]:
+    for mark in {*devices, *(mark for mark in stated if mark.airway is None)}:
         builder.mark_ventilation(*mark)
     for time, label, value, _ in events["respiratorycharting"]:
-        if value and label not in (*FIO2, *DEVICE_LABELS):
-            known = next((e.airway for e in standing if e.overlaps(time, time)), None)
-            builder.mark_ventilation(time, _set_for(label, known), "respiratorycharting")
-
-
-def _set_for(setting: str, known: Airway | None) -> Airway:
-    if known:
-        return known
-    return Airway.UNSPECIFIED if setting in VENTILATOR_SETTINGS else Airway.NON_INVASIVE
+        # A setting adds nothing to a stated episode, and must not make a mask pass for a tube.
+        if value and label in SETTINGS and not any(e.overlaps(time, time) for e in standing):
+            builder.mark_ventilation(time, SETTINGS[label], "respiratorycharting")
 
 
 def _devices(events: Events) -> Iterator[VentilationMark]:
     for table in ("nursecharting", "respiratorycharting"):
         for time, label, _, text in events[table]:
-            if label in DEVICE_LABELS:
-                named = (a for words, a in DEVICES.items() if re.search(words, text.lower()))
-                for airway in named:
-                    yield VentilationMark(time, airway, table)
-                    break
+            if label in DEVICE_LABELS and (found := answers.answer("oxygen_device", text)):
+                yield VentilationMark(time, answers.airway(found), table)
 
 
 def _statements(events: Events) -> Iterator[VentilationMark]:
@@ -98,11 +84,20 @@ def _statements(events: Events) -> Iterator[VentilationMark]:
         for opening, airway in PLANS.items():
             if group in ("ventilation", "airway") and text.startswith(opening):
                 yield VentilationMark(time, airway, "careplangeneral")
-    for words, listed_airway in TREATMENTS.items():
-        for start, end in listed_periods(events["treatment"], words):
-            yield VentilationMark(start, listed_airway, "treatment")
-            if end:
-                yield VentilationMark(end, None, "treatment")
+    listed = list(listed_periods(events["treatment"], _treated_by))
+    for listed_airway, start, end in listed:
+        yield VentilationMark(start, listed_airway, "treatment")
+        if end:
+            others = (
+                a for a, since, until in listed if since <= end and (not until or until > end)
+            )
+            yield VentilationMark(end, next(others, None), "treatment")
+
+
+def _treated_by(treatment: str) -> Airway | None:
+    if "non-invasive ventilation" in treatment:
+        return Airway.NON_INVASIVE
+    return Airway.INVASIVE if "mechanical ventilation" in treatment else None
 
 
 def _standing(marks: list[VentilationMark]) -> Iterator[Ventilation]:
@@ -117,7 +112,7 @@ def _standing(marks: list[VentilationMark]) -> Iterator[Ventilation]:
 
 def _tracheostomies(events: Events) -> Iterator[Ventilation]:
     airways = [event for event in events["careplangeneral"] if event.label == "airway"]
-    for start, end in listed_periods(airways, "trach"):
+    for _, start, end in listed_periods(airways, lambda text: "trach" in text):
         yield Ventilation(
             airway=Airway.TRACHEOSTOMY, start=start, end=end, source="careplangeneral"
         )
