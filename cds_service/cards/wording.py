@@ -153,5 +153,12 @@ def plos_drivers(score: PlosScore) -> list[str]:
     return [f"{driver.label}: {driver.finding}" for driver in score.drivers[:3]]
 
 
+def plos_gaps(score: PlosScore) -> list[str]:
+    return [label if label.isupper() else label.lower() for label in score.missing]
+
+
 def plos_assumptions(score: PlosScore) -> str:
-    return f"{', '.join(score.missing)}. Typical values were used." if score.missing else ""
+    listed = ", ".join(plos_gaps(score))
+    return (
+        listed and f"{listed}. The estimate was made without {'them' if ',' in listed else 'it'}."
+    )

@@ -1,3 +1,4 @@
+import logging
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Thread
@@ -33,16 +34,17 @@ def demo(port: int, servers: tuple[str, ...], browser: bool, folder: Path | None
         click.echo(f"Wrote {len(export(folder, datetime.now(UTC)))} Bundles to {folder}")
         return
 
-    from cds_service import schedule, server
+    from cds_service import server
     from cds_service.demo.app import HOST, create_demo, demo_settings
     from cds_service.demo.welcome import welcome
+    from cds_service.logs import configure_logging
 
     settings = demo_settings(port, servers)
+    configure_logging(logging.WARNING)
 
     def in_the_worker() -> "Flask":
         app = create_demo(settings)
-        schedule.start(app.extensions["service"])
-        Thread(target=welcome, args=(settings.public_url, browser), daemon=True).start()
+        Thread(target=welcome, args=(app.extensions["service"], browser), daemon=True).start()
         return app
 
     click.echo("Starting the demo. The first run downloads the note model's encoder.")

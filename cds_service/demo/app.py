@@ -14,10 +14,9 @@ from cds_service.cards.settings import Consult
 from cds_service.demo import ehr, fhir, ward
 from cds_service.demo.client import USERS
 from cds_service.pages.access import Viewer
-from cds_service.settings import SANDBOX, Settings, load_settings
+from cds_service.settings import Settings, load_settings
 
 HOST = "127.0.0.1"
-LOCAL_SANDBOX = r"^http://(localhost|127\.0\.0\.1):\d+$"
 
 
 def demo_settings(port: int, other_servers: Sequence[str] = ()) -> Settings:
@@ -30,7 +29,6 @@ def demo_settings(port: int, other_servers: Sequence[str] = ()) -> Settings:
         demo=True,
         no_auth=True,
         issuers=[],
-        cors_origins=[SANDBOX, LOCAL_SANDBOX],
         fhir_servers=[own, *({"url": other, "demo_data": True} for other in other_servers)],
         cards={
             "suggestions": {c: {"system": "urn:icu-risk:synthetic", "code": c} for c in Consult}

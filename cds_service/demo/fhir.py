@@ -53,7 +53,7 @@ def endpoint(base: str, resources: Iterable[Resource], date: str) -> Blueprint:
     @blueprint.get("/<kind>")
     @blueprint.post("/<kind>/_search")
     def search(kind: str) -> Response:
-        applied = [(name, v) for name, v in request.values.items(multi=True) if name in SEARCH]
+        applied = [(name, value) for name in SEARCH for value in request.values.getlist(name)]
         found = list(held.get(kind, {}).values())
         for name, value in applied:
             wanted = set(value.split(","))

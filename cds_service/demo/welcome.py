@@ -8,13 +8,18 @@ from rich.markdown import Markdown
 from rich.panel import Panel
 from rich.text import Text
 
+from cds_service import schedule
 from cds_service.demo.cases import cases
 from cds_service.demo.client import USERS, DemoClient
+from cds_service.service import Service
 from cds_service.settings import SANDBOX
 
 
-def welcome(url: str, open_browser: bool) -> None:
-    console = Console(highlight=False, markup=False)
+def welcome(service: Service, open_browser: bool) -> None:
+    """The ward is scored first, so that it is full when it opens."""
+    schedule.run_once(service)
+    service.on_close(schedule.start(service).shutdown)
+    url, console = service.settings.public_url, Console(highlight=False, markup=False)
     patient, case = next(iter(cases().items()))
     cards = DemoClient(url).patient_view(patient, USERS["a"]).cards
     console.print(f"\nCards for {patient} ({case.story.lower()}), from a patient-view call:\n")

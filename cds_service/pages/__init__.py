@@ -11,6 +11,5 @@ def register(app: "Flask") -> None:
     from cds_service.pages import explanation, frame, smart, ward
 
     frame.install(app)
-    smart.install(app)
-    for blueprint in (explanation.blueprint, ward.blueprint):
+    for blueprint in (explanation.blueprint, smart.blueprint, ward.blueprint):
         app.register_blueprint(blueprint)

@@ -1,6 +1,6 @@
 """What every page has in common: its headers, its cookie, its errors and its templates' globals."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -33,8 +33,9 @@ def install(app: Flask) -> None:
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(address=address, words=wording, settings=settings)
-    shared = {"template_folder": "templates", "static_folder": "static"}
-    app.register_blueprint(Blueprint("pages", __name__, static_url_path="/static", **shared))
+    app.register_blueprint(
+        Blueprint("pages", __name__, static_folder="static", template_folder="templates")
+    )
 
 
 def page_blueprint(name: str, import_name: str = __name__, **options: Any) -> Blueprint:
@@ -53,7 +54,7 @@ def address(endpoint: str, **values: Any) -> str:
 
 
 def local_now() -> datetime:
-    return datetime.now(current_service().settings.site.zone)
+    return datetime.now(current_service().settings.site.time_zone or UTC)
 
 
 def _refuse_other_sites() -> None:

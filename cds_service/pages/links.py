@@ -1,5 +1,7 @@
 """The link from a card to its explanation: a SMART launch, or a short-lived signed address."""
 
+from hashlib import sha256
+
 from itsdangerous import BadData, SignatureExpired, URLSafeTimedSerializer
 from werkzeug.exceptions import Forbidden
 
@@ -34,5 +36,5 @@ def read_link(service: Service, token: str) -> tuple[str, str]:
 
 def _signer(service: Service) -> URLSafeTimedSerializer:
     return URLSafeTimedSerializer(
-        service.secret_key, salt="card-link", signer_kwargs={"digest_method": "sha256"}
+        service.secret_key, salt="card-link", signer_kwargs={"digest_method": sha256}
     )

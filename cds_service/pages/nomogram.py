@@ -9,6 +9,7 @@ from scoring.assessment import GraceScore, Input
 from scoring.grace_icu import AXES, PAPER_CUT_OFF, Nomogram, Term
 from scoring.logistic import logit
 
+ROOM_FOR_LABELS = 5
 RISK_TICKS = (0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
 LOG_ODDS = Scale(logit(0.003), logit(0.99))
 
@@ -82,4 +83,8 @@ def _line(name: str, term: Term, used: Input, scale: Scale) -> Line:
     if term.points(high) > scale.end:
         high = term.origin + scale.end / term.weight
     ends = [Tick(scale.at(term.points(end)), wording.value(name, end)) for end in (low, high)]
+    if (
+        abs(ends[1].at - ends[0].at) < ROOM_FOR_LABELS
+    ):  # a site's refit can shrink an axis to nothing
+        ends = [end._replace(label="") for end in ends]
     return Line(sorted(ends), scale.at(term.points(axis.reference)), scale.at(used.points))

@@ -2,15 +2,14 @@
 
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.flask_client import OAuth
-from flask import Flask, current_app, redirect, render_template, request, session
+from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
+from flask import redirect, render_template, request, session
 from msgspec import Struct
+from pydantic import BaseModel, ValidationError
 from requests import RequestException
 from werkzeug import Response
 from werkzeug.exceptions import BadGateway, Forbidden, NotFound
@@ -18,6 +17,7 @@ from werkzeug.exceptions import BadGateway, Forbidden, NotFound
 from cds_service.pages import access
 from cds_service.pages.frame import address, page_blueprint
 from cds_service.service import current_service
+from cds_service.settings import SecureUrl
 from cds_service.store import Saved
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,7 @@ blueprint = page_blueprint("smart", url_prefix="/smart")
 
 STANDALONE_SCOPE = "openid fhirUser user/Patient.read"
 EHR_SCOPE = f"launch patient/Patient.read {STANDALONE_SCOPE}"
+JSON = {"Accept": "application/json"}
 TIMEOUT_SECONDS = 10
 CURRENT_FOR = timedelta(hours=1)
 """Opening a chart fires the hook, so its assessment has been confirmed within this time."""
@@ -33,65 +34,47 @@ _CLINICIAN = re.compile(r"(?:^|/)(Practitioner(?:Role)?/[^/]+)$")
 _READS_AS_USER = re.compile(r"user/(Patient|\*)\.(read|\*|c?ru?d?s?)")
 
 
-class _Identity(Struct, rename="camel"):
+class _Endpoints(BaseModel):
+    issuer: str
+    jwks_uri: SecureUrl
+    authorization_endpoint: SecureUrl
+    token_endpoint: SecureUrl
+    id_token_signing_alg_values_supported: list[str] = ["RS256", "RS384", "ES384"]
+
+
+class _Identity(Struct, frozen=True, rename="camel"):
     fhir_user: str = ""
 
 
 class _Launch(Struct):
-    """The token response."""
+    """The token response. Authlib adds `userinfo` once it has verified the ID token."""
 
     access_token: str
+    userinfo: _Identity = _Identity()
     scope: str = ""
     expires_in: int | None = None
     patient: str | None = None
     app_context: str | None = msgspec.field(default=None, name="appContext")
 
 
-def install(app: Flask) -> None:
-    oauth = OAuth(app)
-    app.extensions["smart"] = {
-        server.url: oauth.register(
-            f"server{number}",
-            client_id=server.smart_client_id,
-            client_secret=server.smart_client_secret
-            and server.smart_client_secret.get_secret_value(),
-            server_metadata_url=f"{server.url}/.well-known/smart-configuration",
-            client_kwargs={
-                "code_challenge_method": "S256",
-                "default_timeout": TIMEOUT_SECONDS,
-                "headers": {"Accept": "application/json"},
-            },
-        )
-        for number, server in enumerate(app.extensions["service"].settings.fhir_servers)
-        if server.smart_client_id
-    }
-    app.register_blueprint(blueprint)
-
-
 @blueprint.get("/launch")
 def launch() -> Response:
     server = request.args.get("iss", "").rstrip("/")
-    if (client := current_app.extensions["smart"].get(server)) is None:
-        raise Forbidden("This service is not set up to sign in with that EHR.")
+    client = _oauth_client(server)
     session["launching"] = server
     from_ehr = request.args.get("launch")
     asked = {"scope": EHR_SCOPE, "launch": from_ehr} if from_ehr else {"scope": STANDALONE_SCOPE}
     back = f"{current_service().settings.public_url}/smart/callback"
-    with _talking_to_the_ehr():
-        response: Response = client.authorize_redirect(back, aud=server, **asked)
+    response: Response = client.authorize_redirect(back, aud=server, **asked)
     return response
 
 
 @blueprint.get("/callback")
 def callback() -> Response:
-    server = session.pop("launching", None)
-    if (client := current_app.extensions["smart"].get(server)) is None:
+    if (server := session.pop("launching", None)) is None:
         raise Forbidden("This sign-in was not started here. Launch the app again.")
-    with _talking_to_the_ehr():
-        token = client.authorize_access_token()
-        launched = msgspec.convert(dict(token), _Launch, strict=False)
-        identity = msgspec.convert(dict(token.get("userinfo") or {}), _Identity)
-    if not (clinician := _CLINICIAN.search(identity.fhir_user)):
+    launched = _redeem(_oauth_client(server))
+    if not (clinician := _CLINICIAN.search(launched.userinfo.fhir_user)):
         raise Forbidden("These pages are for clinicians, and the EHR did not sign you in as one.")
     viewer = access.Viewer(clinician[1], server, launched.access_token)
     if sees_ward := any(map(_READS_AS_USER.fullmatch, launched.scope.split())):
@@ -109,6 +92,32 @@ def callback() -> Response:
 def sign_out() -> str:
     access.sign_out()
     return render_template("pages/sign_in.html", signed_out=True)
+
+
+def _oauth_client(url: str) -> FlaskOAuth2App:
+    """Authlib's discovery is OpenID's, whose issuer must be the server. SMART's need not be."""
+    service = current_service()
+    server = service.settings.server(url)
+    if server is None or server.smart_client_id is None:
+        raise Forbidden("This service is not set up to sign in with that EHR.")
+    answer = service.client(server, None).transport.send(
+        "the SMART configuration", ".well-known/smart-configuration", headers=JSON
+    )
+    try:
+        endpoints = _Endpoints.model_validate_json(answer.body)
+    except ValidationError as error:
+        faulty = ", ".join(str(part) for fault in error.errors() for part in fault["loc"])
+        raise BadGateway(
+            f"The EHR's SMART configuration has no usable {faulty or 'JSON'}."
+        ) from None
+    return FlaskOAuth2App(
+        FlaskIntegration("smart"),
+        "smart",
+        client_id=server.smart_client_id,
+        client_secret=server.smart_client_secret and server.smart_client_secret.get_secret_value(),
+        client_kwargs={"code_challenge_method": "S256", "default_timeout": TIMEOUT_SECONDS},
+        **endpoints.model_dump(),
+    )
 
 
 def _launched_assessment(viewer: access.Viewer, launched: _Launch) -> Saved:
@@ -139,14 +148,12 @@ def _current(viewer: access.Viewer, launched: _Launch) -> Saved | None:
     return max([*recent, *scheduled], key=lambda saved: saved.confirmed_at, default=None)
 
 
-@contextmanager
-def _talking_to_the_ehr() -> Iterator[None]:
+def _redeem(client: FlaskOAuth2App) -> _Launch:
     try:
-        yield
+        return msgspec.convert(client.authorize_access_token(), _Launch, strict=False)
     except AuthlibBaseError as error:
         log.warning("a SMART sign-in was refused", exc_info=True)
         raise Forbidden("The EHR did not confirm this sign-in. Launch the app again.") from error
-    # Authlib raises RuntimeError for a server whose configuration lacks an endpoint or its keys.
-    except (RequestException, RuntimeError, ValueError) as error:
+    except (RequestException, ValueError) as error:
         log.warning("a SMART server failed", exc_info=True)
         raise BadGateway("The EHR's sign-in service gave no usable answer.") from error

@@ -87,4 +87,5 @@ def form(
     faults = [field for field, number in read.items() if number is None]
     entered = {field.name: number for field, number in read.items() if number is not None}
     result = assessor.assess(chart, entered=entered).grace_icu if entered and not faults else None
-    return Form(FIELDS, charted, typed, entered, faults, result)
+    missing_first = tuple(sorted(FIELDS, key=lambda field: field.name in charted))
+    return Form(missing_first, charted, typed, entered, faults, result)

@@ -149,9 +149,9 @@ def _row(bed: Bed, now: datetime) -> Row:
         mortality, stay = mortality._replace(high=False), stay._replace(high=False)
     gaps = [
         *(wording.gaps(grace) if isinstance(grace, GraceScore) else ()),
-        *(plos.missing if isinstance(plos, PlosScore) else ()),
+        *(wording.plos_gaps(plos) if isinstance(plos, PlosScore) else ()),
     ]
-    return Row(bed, mortality, stay, list({gap.casefold(): gap for gap in gaps}.values()))
+    return Row(bed, mortality, stay, list(dict.fromkeys(gaps)))
 
 
 def _cell(score: GraceScore | PlosScore | Unscored, threshold: float) -> Cell:

@@ -14,18 +14,12 @@ from cds_service.cards.settings import CardSettings
 from scoring.assessor import NoNoteModel
 from scoring.chart import Admission, CodeStatus, CodeStatusEntry
 from scoring.models import load_assessor
-from tests.charts import NORMAL, at, builder, stay
+from tests.charts import at
+from tests.pages.hospital import SICK, chart_of
 
 ID = "0b9c8f1e-5d0a-4c53-9a57-3f1f6f0c2a11"
 LINK = Link("Why?", "https://icu-risk.example/open/x", "absolute")
-LABS = {"sodium": 140, "potassium": 4, "bicarbonate": 24, "bun": 15, "wbc": 8}
-SICK = {"heart_rate": 130, "systolic": 85, "gcs": 6, "lactate": 7, "respiratory_rate": 30}
 ASSESSOR = load_assessor(None, NoNoteModel("the note model is turned off"))
-
-
-def chart_of(icu_stay=None, **readings):
-    charted = {name: v for name, v in (NORMAL | LABS | readings).items() if v is not None}
-    return builder(icu_stay or stay(admission=Admission.UNPLANNED), **charted)
 
 
 def cards_of(assessment, hour=27, **changes):
@@ -105,7 +99,7 @@ def test_a_card_warns_from_its_threshold_as_shown(risk, indicators):
 
 def test_code_status_as_a_driver_and_an_unknown_admission_type_get_their_cautions():
     plain = cards(chart_of())[0].detail
-    chart = chart_of(stay())
+    chart = chart_of({"admission": Admission.UNKNOWN})
     chart.code_status.append(CodeStatusEntry(status=CodeStatus.LIMITED, start=at(1), source="x"))
     cautioned = cards(chart)[0].detail
     for caution in ("no reason to limit care", "not valid after planned surgery"):
@@ -116,7 +110,7 @@ def test_code_status_as_a_driver_and_an_unknown_admission_type_get_their_caution
 def test_the_long_stay_card_goes_after_hour_36():
     assert topics(cards(chart_of(), hour=36)) == ["hospitalMortality", "prolongedStay"]
     assert topics(cards(chart_of(), hour=36.1)) == ["hospitalMortality"]
-    assert len(cards(chart_of(stay(end=at(50))), hour=9000)) == 2
+    assert len(cards(chart_of({"end": at(50)}), hour=9000)) == 2
 
 
 def test_comfort_measures_get_no_card():
@@ -124,7 +118,7 @@ def test_comfort_measures_get_no_card():
 
 
 def test_an_ineligible_score_is_one_line_on_the_other_card():
-    (card,) = cards(chart_of(stay(age=50)))
+    (card,) = cards(chart_of({"age": 50}))
     assert card.source.topic.code == "prolongedStay"
     assert "No mortality estimate: under 65" in card.detail
 

@@ -1,0 +1,114 @@
+"""A small EHR that speaks SMART App Launch, and lets each token read only some patients."""
+
+import hashlib
+import secrets
+import time
+from base64 import urlsafe_b64encode
+from contextlib import contextmanager
+from threading import Thread
+from urllib.parse import urlencode
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
+from flask import Flask, abort, redirect, request
+from werkzeug.serving import make_server
+
+CLIENT_ID, CLIENT_SECRET = "icu-risk", "a-secret-for-tests"
+KEY = rsa.generate_private_key(65537, 2048)
+
+
+@contextmanager
+def serving(app):
+    """The app's address, on a free loopback port."""
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    thread = Thread(target=server.serve_forever, args=(0.01,))
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+class Ehr:
+    """Set its attributes to choose who signs in, and with what."""
+
+    def __init__(self):
+        self.user = "Practitioner/7"
+        self.may_read = set()
+        self.user_level = True
+        self.launches = {}
+        self.signing_key = KEY
+        self.down = False
+        self.codes, self.tokens = {}, set()
+        self.app = Flask(__name__)
+        self.app.get("/fhir/.well-known/smart-configuration")(self.configuration)
+        self.app.get("/keys")(self.keys)
+        self.app.get("/authorize")(self.authorize)
+        self.app.post("/token")(self.token)
+        self.app.get("/fhir/Patient/<patient>")(self.patient)
+
+    def configuration(self):
+        return {
+            "issuer": request.host_url,
+            "jwks_uri": f"{request.host_url}keys",
+            "authorization_endpoint": f"{request.host_url}authorize",
+            "token_endpoint": f"{request.host_url}token",
+            "code_challenge_methods_supported": ["S256"],
+        }
+
+    def keys(self):
+        key = jwt.algorithms.RSAAlgorithm.to_jwk(KEY.public_key(), as_dict=True)
+        return {"keys": [key | {"kid": "one"}]}
+
+    def authorize(self):
+        asked = request.args
+        required = {
+            "response_type": "code",
+            "client_id": CLIENT_ID,
+            "aud": f"{request.host_url}fhir",
+            "code_challenge_method": "S256",
+        }
+        if any(asked[name] != value for name, value in required.items()):
+            abort(400)
+        if ("launch" in asked) != ("launch" in asked["scope"].split()):
+            abort(400)
+        code = secrets.token_hex()
+        self.codes[code] = asked
+        return redirect(
+            f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}"
+        )
+
+    def token(self):
+        asked = self.codes.pop(request.form["code"], None)
+        digest = hashlib.sha256(request.form["code_verifier"].encode()).digest()
+        proven = asked and urlsafe_b64encode(digest).decode().strip("=") == asked["code_challenge"]
+        if not proven or request.form["redirect_uri"] != asked["redirect_uri"]:
+            return {"error": "invalid_grant"}, 400
+        basic = request.authorization
+        self.client_secret = basic.password if basic else None
+        scopes = [s for s in asked["scope"].split() if self.user_level or not s.startswith("user/")]
+        self.tokens.add(access_token := secrets.token_hex())
+        return {
+            "access_token": access_token,
+            "token_type": "Bearer",
+            "expires_in": 3600,
+            "scope": " ".join(scopes),
+            "id_token": self.id_token(asked["nonce"]),
+            **self.launches.get(asked.get("launch"), {}),
+        }
+
+    def id_token(self, nonce):
+        now = int(time.time())
+        claims = {"iss": request.host_url, "aud": CLIENT_ID, "sub": "1", "nonce": nonce}
+        claims |= {"iat": now, "exp": now + 300, "fhirUser": f"{request.host_url}fhir/{self.user}"}
+        return jwt.encode(claims, self.signing_key, "RS256", {"kid": "one"})
+
+    def patient(self, patient):
+        if self.down:
+            abort(500)
+        if not request.authorization or request.authorization.token not in self.tokens:
+            abort(401)
+        if patient not in self.may_read:
+            abort(403)
+        return {"resourceType": "Patient", "id": patient}
