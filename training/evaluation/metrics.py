@@ -225,10 +225,11 @@ def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> _Sta
 def _gains(outcome: Floats, risk: Floats, other: Floats, threshold: float | None) -> _Statistics:
     """NRI and IDI (Pencina et al. 2008, 2011) are each a mean in events less a mean in the rest."""
     new, old = _ranking(outcome, risk), _ranking(outcome, other)
+    change = (risk - other).round(12)  # floating-point noise is no reclassification
     moves = {
-        "nri": np.sign(risk - other),
+        "nri": np.sign(change),
         "categorical_nri": _called(outcome, risk, threshold) - _called(outcome, other, threshold),
-        "idi": risk - other,
+        "idi": change,
     }
     groups = np.stack([outcome, 1 - outcome])
 

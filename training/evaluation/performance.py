@@ -162,9 +162,12 @@ def overall_table(validation: Validation, title: str = "Discrimination and calib
 
 
 def cut_off_table(validation: Validation) -> Table:
-    rows = [
-        {"Model": validation.models[column], "Cut-off": validation.threshold(column)}
-        | validation.cells(column, AT_CUT_OFF)
+    rows: list[Row] = [
+        {
+            "Model": validation.models[column],
+            "Cut-off": validation.threshold(column),
+            **validation.cells(column, AT_CUT_OFF),
+        }
         for column in validation.estimates
     ]
     note = "No cut-off was searched for: each was fixed beforehand, or is the event rate."
@@ -173,9 +176,12 @@ def cut_off_table(validation: Validation) -> Table:
 
 def gains_table(validation: Validation) -> Table:
     subject, *others = validation.models
-    rows = [
-        {"Compared with": validation.models[other], "Stays": len(both.table)}
-        | {LABELS[name]: gain for name, gain in validation.gains(other).items()}
+    rows: list[Row] = [
+        {
+            "Compared with": validation.models[other],
+            "Stays": len(both.table),
+            **{LABELS[name]: gain for name, gain in validation.gains(other).items()},
+        }
         for other in others
         if (both := validation.only(subject, other)).measurable
     ]
@@ -190,7 +196,7 @@ def gains_table(validation: Validation) -> Table:
 def subgroup_table(validation: Validation) -> Table:
     subject = validation.subject
     whole = replace(validation.only(subject), thresholds={subject: validation.threshold(subject)})
-    rows = [
+    rows: list[Row] = [
         {"Subgroup": name, **part.counts(), **part.cells(subject, IN_SUBGROUPS)}
         for name, condition in subgroups(validation.table).items()
         if len((part := whole.where(condition)).table)

@@ -88,7 +88,7 @@ def _rows(path: Path, required: Sequence[str]) -> list[Row]:
 
 
 def _headings(rows: Sequence[Row]) -> list[str]:
-    return list(max(rows, key=len))
+    return list(dict.fromkeys(heading for row in rows for heading in row))
 
 
 def _risks(path: Path, rows: Sequence[Row], models: Sequence[str]) -> pl.DataFrame:

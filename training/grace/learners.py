@@ -10,9 +10,9 @@ import polars as pl
 from scoring.chart import Section
 from scoring.grace_icu import AXES, Nomogram
 from scoring.notes.link import STEPS
-from training.evaluation.regression import Floats, expit, fit, with_intercept
+from training.evaluation.regression import Floats
 from training.grace import comparators, nomogram
-from training.grace.columns import NOTE_PROBABILITY, NOTE_SCORE, STRUCTURED, deaths
+from training.grace.columns import NOTE_PROBABILITY, NOTE_SCORE, STRUCTURED
 from training.grace.selection import SelectedModel
 
 
@@ -35,16 +35,11 @@ class Refit:
         return nomogram.risks(self.nomogram, table)
 
 
-@dataclass(frozen=True)
 class NoteAlone:
-    coefficients: Floats
-
-    @classmethod
-    def fit(cls, table: pl.DataFrame) -> Self:
-        return cls(fit(with_intercept(table[NOTE_SCORE].to_numpy()), deaths(table)))
+    """The note model's own probability, with nothing fitted on top."""
 
     def risk(self, table: pl.DataFrame) -> Floats:
-        return expit(with_intercept(table[NOTE_SCORE].to_numpy()) @ self.coefficients)
+        return (table[NOTE_SCORE] / STEPS).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -80,6 +75,6 @@ def note_learners() -> dict[str, Learner]:
         "rounded": partial(OnNoteScore.fit, Refit.fit, NOTE_PROBABILITY, rounded=True)
     }
     for part in (NOTE_PROBABILITY, *(section.value for section in Section)):
-        learners[f"{part} alone"] = partial(OnNoteScore.fit, NoteAlone.fit, part)
+        learners[f"{part} alone"] = partial(OnNoteScore.fit, lambda _: NoteAlone(), part)
         learners[f"{part} combined"] = partial(OnNoteScore.fit, Refit.fit, part)
     return learners

@@ -1,6 +1,7 @@
 """Nomograms over whole tables: their risks, a refit of their weights, and their picture."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 import polars as pl
@@ -70,7 +71,8 @@ def picture(title: str, nomogram: Nomogram) -> Figure:
 
 def _paint(axes: Axes, nomogram: Nomogram) -> None:
     terms = {name: term for name, term in nomogram.terms.items() if term.weight}
-    width = max(term.points(end) for name, term in terms.items() for end in AXES[name].span)
+    longest = max(term.points(end) for name, term in terms.items() for end in AXES[name].span)
+    width = 10 * ceil(longest / 10)
     ticks = _ticks(0, width, 12)
     scales = {"Points": (ticks, [f"{tick:g}" for tick in ticks])}
     for name, term in terms.items():

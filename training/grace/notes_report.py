@@ -7,10 +7,10 @@ from scoring.notes import NoteModel
 from training.evaluation import figures
 from training.evaluation.metrics import LABELS
 from training.evaluation.progress import progress
-from training.evaluation.report import Block, Caution, Row, Section, Table, Text
+from training.evaluation.report import Block, Caution, Cell, Row, Section, Table, Text
 from training.grace.columns import NOTE_PROBABILITY
 from training.grace.study import Study, has_notes
-from training.notes.strongest import strongest_words
+from training.notes.strongest import StrongWord, strongest_words
 from training.table import notes_of
 
 PARTS = {NOTE_PROBABILITY: "All sections"} | {s.value: s.value.capitalize() for s in chart.Section}
@@ -47,11 +47,14 @@ def _ranking(study: Study, name: str) -> list[Block]:
     estimates = validation.estimates
     ranked = sorted(PARTS, key=lambda part: -estimates[f"{part} alone"]["auroc"].value)
     rows: list[Row] = [
-        {"Section": PARTS[part], "Stays with it": validation.table[part].count()}
-        | {
-            f"{LABELS[metric]}, {words}": estimates[f"{part} {use}"][metric]
-            for use, words in (("alone", "alone"), ("combined", "with the other inputs"))
-            for metric in ("auroc", "auprc")
+        {
+            "Section": PARTS[part],
+            "Stays with it": validation.table[part].count(),
+            **{
+                f"{LABELS[metric]}, {words}": estimates[f"{part} {use}"][metric]
+                for use, words in (("alone", "alone"), ("combined", "with the other inputs"))
+                for metric in ("auroc", "auprc")
+            },
         }
         for part in ranked
     ]
@@ -74,7 +77,7 @@ def _ranking(study: Study, name: str) -> list[Block]:
 def _rounding(study: Study, name: str) -> Row:
     unrounded = f"{NOTE_PROBABILITY} combined"
     gains = study.validation(name, {"rounded": "", unrounded: ""}).gains(unrounded)
-    return {"Stays": name} | {LABELS[metric]: gain for metric, gain in gains.items()}
+    return {"Set": name} | {LABELS[metric]: gain for metric, gain in gains.items()}
 
 
 def _words(study: Study, model: NoteModel) -> Table:
@@ -82,13 +85,7 @@ def _words(study: Study, model: NoteModel) -> Table:
     sample = noted.sample(min(study.design.shap_notes, len(noted)), seed=0)
     notes = progress([note for note in notes_of(sample) if note], "Finding the strongest words")
     rows: list[Row] = [
-        {
-            "Rank": rank,
-            "Toward death": death and death.text,
-            "Mean SHAP, death": death and death.value,
-            "Toward survival": survival and survival.text,
-            "Mean SHAP, survival": survival and survival.value,
-        }
+        {"Rank": rank, **_word_cells(death, "death"), **_word_cells(survival, "survival")}
         for rank, (death, survival) in enumerate(zip_longest(*strongest_words(model, notes)), 1)
     ]
     note = (
@@ -96,3 +93,7 @@ def _words(study: Study, model: NoteModel) -> Table:
         "leans on, not what causes death."
     )
     return Table("The strongest words", rows, note, digits=4, folded=True)
+
+
+def _word_cells(word: StrongWord | None, end: str) -> dict[str, Cell]:
+    return {f"Toward {end}": word.text, f"Mean SHAP, {end}": word.value} if word else {}

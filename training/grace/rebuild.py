@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from fhir_mapping.site import Site
-
 from scoring.errors import InputError
 from training.datasets import read_cases
 from training.evaluation.predictions import with_outside

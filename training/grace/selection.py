@@ -1,4 +1,4 @@
-"""The paper's choice of variables: LASSO, then stepwise AIC, then the ten strongest."""
+"""The paper's choice of variables: LASSO, then stepwise AIC, then the ten strongest but no flag."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ def select(table: pl.DataFrame) -> Selection:
     weights = _lasso(inputs.to_numpy(), outcome, _best_penalty(deviances)).coef_[0]
     lasso = {name: float(w) for name, w in zip(inputs.columns, weights, strict=True) if w}
     survivors = stepwise({name: inputs[name].to_numpy() for name in lasso}, outcome)
-    strongest = sorted(survivors, key=lambda name: -abs(survivors[name]))
+    strongest = sorted(survivors.keys() & values.columns, key=lambda name: -abs(survivors[name]))
     return Selection(deviances, lasso, survivors, strongest[:KEPT])
 
 

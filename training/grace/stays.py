@@ -80,7 +80,7 @@ def conventions_table(sets: dict[str, pl.DataFrame], nomogram: Nomogram, resampl
         models = {label: label for label in under}
         validation = Validation(cohort.with_columns(**under), DIED, models, resamples=resamples)
         rows += [
-            {"Stays": name, "Convention": label}
+            {"Set": name, "Convention": label}
             | validation.cells(label, ("auroc", "brier", "expected", "oe_ratio"))
             for label in under
         ]
@@ -89,7 +89,7 @@ def conventions_table(sets: dict[str, pl.DataFrame], nomogram: Nomogram, resampl
         rows,
         "The authors count any intubated assessment as GCS 15, and take Charlson from discharge "
         "codes. Neither can be served: one calls a comatose patient normal, and the other is not "
-        "known at hour 24.",
+        "known at hour 24. eICU has no discharge codes, so Charlson is the same there.",
     )
 
 

@@ -143,6 +143,8 @@ def _summary(study: Study, validations: dict[str, Validation]) -> Section:
                 "the published model, recalibrated, unless the refit clearly beats it below."
             )
         )
+    if _refitted(study).note_version is None:
+        blocks.append(Text("The note earned no weight, so the refit is the structured model."))
     everyone = pl.concat(table.select("dataset") for table in study.sets.values())
     blocks += [*published_cautions(everyone), *note_cautions(study.notes, everyone)]
     note = "A model that lacks some of a set's stays is in that set's own section."

@@ -36,9 +36,9 @@ def selection_section(study: Study) -> Section:
     blocks: list[Block] = [
         Text(
             f"Of {filled.width} candidates and missing flags, LASSO kept {len(selection.lasso)} "
-            f"and stepwise AIC {len(selection.stepwise)}. Up to {KEPT} of those, with the largest "
-            "standardised coefficients, join the note in the model called Selected afresh. The "
-            "paper's own steps left 35, 11 and 10."
+            f"and stepwise AIC {len(selection.stepwise)}. Up to {KEPT} of those (the largest "
+            "standardised coefficients, and no flag) join the note in the model called Selected "
+            "afresh. The paper's own steps left 35, 11 and 10."
         ),
         Table(
             "Univariable analysis",
@@ -87,7 +87,7 @@ def model_section(study: Study) -> Section:
             "Univariable OR": alone.get(name),
             "Multivariable OR": together.get(name),
             "Paper's OR": exp(PAPER.slope * PAPER.terms[name].weight),
-            "Paper's points": PAPER.terms[name].weight,
+            "Paper's points": float(PAPER.terms[name].weight),
             "Refitted points": refit.terms[name].weight,
             "Without the note": structured.terms[name].weight if name in structured.terms else None,
         }

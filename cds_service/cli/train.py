@@ -1,0 +1,85 @@
+"""`icu-risk train`: either study, a note model, or the models that are bundled."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cds_service.cli.options import with_settings
+from cds_service.cli.reports import DATA, FILE, out_option, resamples_option, show
+from cds_service.cli.train_notes import notes, starter
+from cds_service.cli.train_plos import plos
+from cds_service.csv_output import write_csv
+
+if TYPE_CHECKING:
+    from cds_service.settings import Settings
+
+
+@click.group(commands=[plos, notes, starter], context_settings={"show_default": True})
+def train() -> None:
+    """Rebuild either study, a note model or the bundled models."""
+
+
+@train.command("grace-icu")
+@click.argument("data", nargs=-1, required=True, type=DATA)
+@out_option()
+@click.option("--external", multiple=True, type=DATA, help="A dataset to validate on. Repeatable.")
+@click.option("--temporal-from", type=int, metavar="YEAR", help="Validate on this year and later.")
+@click.option(
+    "--held-out",
+    type=click.FloatRange(0.05, 0.5),
+    help="Validate on this share of patients, as the paper did with 0.1, and not in 5 folds.",
+)
+@click.option("--outside", type=FILE, help="Other models' risks of death: a CSV file by `stay`.")
+@click.option("--trials", type=click.IntRange(1), default=12, help="For each tuned comparator.")
+@click.option("--shap-notes", type=click.IntRange(2), default=60, help="For the strongest words.")
+@resamples_option
+@with_settings
+def grace_icu(
+    settings: "Settings",
+    data: tuple[Path, ...],
+    out: Path,
+    external: tuple[Path, ...],
+    outside: Path | None,
+    **design: Any,
+) -> None:
+    """Rebuild the GRACE-ICU study on DATA: its report, predictions and a model to serve.
+
+    Notes are scored by the note model in the settings.
+    """
+    from scoring.model_folder import write_model
+    from scoring.models import GRACE_ICU_FILE
+    from training.grace import study_report
+    from training.grace.rebuild import run_study
+    from training.grace.study import Design
+
+    study = run_study(data, external, outside, Design(**design), settings.site, settings.note_model)
+    show(study_report.study_report(study), out)
+    write_model(out / GRACE_ICU_FILE, study_report.model_file(study))
+    predictions = study_report.predictions(study)
+    with (out / "predictions.csv").open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, predictions.columns, predictions.iter_rows(named=True))
+
+
+@train.command()
+@click.argument("data", type=DATA)
+@out_option()
+def bundled(data: Path, out: Path) -> None:
+    """Rebuild the bundled pLOS and starter note models from DATA, the eICU demo.
+
+    With `--out scoring/bundled`, in a checkout, they replace the ones that are shipped.
+    """
+    from scoring.model_folder import write_model
+    from scoring.models import PLOS_FILE
+    from scoring.notes.folder import NOTE_MODEL_FILE
+    from training.datasets import read_cases
+    from training.evaluation.progress import progress
+    from training.notes.starter import train_starter
+    from training.plos.model_file import train_served
+    from training.table import feature_table
+
+    table = feature_table(progress(read_cases(data), "Reading stays"))
+    plos_file = train_served(table)
+    train_starter(table, out)
+    write_model(out / PLOS_FILE, plos_file)
+    click.echo(f"Wrote {out / PLOS_FILE} and {out / NOTE_MODEL_FILE}")

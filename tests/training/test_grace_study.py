@@ -1,0 +1,162 @@
+"""The GRACE-ICU study: its steps on synthetic stays, and the whole on the open demos."""
+
+import json
+from itertools import chain, combinations
+
+import numpy as np
+import polars as pl
+import statsmodels.api as sm
+from click.testing import CliRunner
+from pytest import approx
+from sklearn.metrics import roc_auc_score
+
+from cds_service.cli import main
+from scoring.assessor import NoNoteModel
+from scoring.grace_icu import AXES
+from scoring.models import load_assessor
+from tests.parts import open_data
+from tests.training.demos import demo_cases
+from training.evaluation.regression import expit
+from training.grace import nomogram, odds, rebuild, selection
+from training.grace.candidates import Imputer, candidates
+from training.grace.columns import DIED, NOTE_SCORE
+from training.grace.nomogram import PAPER
+
+
+def synthetic_cohort(stays, log_odds=None, seed=0):
+    """Inputs spread over the lower half of the nomogram's axes, and deaths by its risks."""
+    random = np.random.default_rng(seed)
+    table = pl.DataFrame(
+        {"dataset": "synthetic", "hospital": "", "patient": np.arange(stays).astype(str)}
+    )
+    for name, axis in AXES.items():
+        ends = sorted((PAPER.terms[name].origin, np.mean(axis.span)))
+        values = (
+            random.integers(2, size=stays) if axis.span == (0, 1) else random.uniform(*ends, stays)
+        )
+        table = table.with_columns(pl.Series(f"grace_{name}", values, pl.Float64))
+    risk = expit(log_odds(table)) if log_odds else nomogram.risks(PAPER, table)
+    return table.with_columns(pl.Series(DIED, random.random(stays) < risk), stay="patient")
+
+
+def test_a_tables_risks_are_those_that_the_service_gives_each_stay():
+    table = synthetic_cohort(5)
+    rows = table.select(**{name: f"grace_{name}" for name in AXES}).to_dicts()
+    assert nomogram.risks(PAPER, table) == approx([PAPER.risk(row) for row in rows])
+
+
+def test_a_refit_recovers_the_weights_that_made_the_data():
+    refit = nomogram.refit(synthetic_cohort(60_000))
+    for name, term in PAPER.terms.items():
+        assert refit.terms[name].weight == approx(term.weight, rel=0.25), name
+    assert refit.intercept == approx(PAPER.intercept, abs=0.3)
+
+
+def test_a_refit_never_turns_an_input_round():
+    def perverse(table):
+        return (0.3 * (table["grace_gcs"] - 14) - 0.3 * table[NOTE_SCORE]).to_numpy()
+
+    table = synthetic_cohort(2000, perverse).with_columns(grace_braden=14.0)
+    refit = nomogram.refit(table)
+    assert refit.terms["gcs"] == PAPER.terms["gcs"]
+    assert refit.terms["braden"] == PAPER.terms["braden"]
+    assert refit.terms["note_score"].weight == 0
+    assert nomogram.risks(refit, table).mean() == approx(table[DIED].mean(), abs=1e-3)
+
+
+def test_derived_candidates_match_worked_examples():
+    known = {"age": 80, "female": 1, "height_first": 160, "weight_first": 56, "albumin_min": 3}
+    known |= {"creatinine_max": 2, "bun_max": 50, "neutrophils_min": 80}
+    table = pl.DataFrame([known | {"lymphocytes_min": n} for n in (10, 0)]).cast(pl.Float64)
+    first, second = candidates(table).to_dicts()
+    assert first["GNRI"] == approx(14.89 * 3 + 41.7)  # her ideal weight is 56 kg
+    assert first["eGFR"] == approx(25.48, abs=0.01)
+    assert (first["NLR"], first["Urea nitrogen / creatinine"], second["NLR"]) == (8, 25, None)
+
+
+def test_gaps_are_filled_from_the_training_stays_in_the_papers_three_ways():
+    training = pl.DataFrame(
+        {"often": [1, 2, 9, None], "seldom": [5, 7, None, None], "FiO2, highest": [40] * 4}
+    ).cast(pl.Float64)
+    unseen = pl.DataFrame([[None] * 3, [99] * 3], training.schema, orient="row")
+    assert Imputer.fit(training).fill(unseen).row(0, named=True) == {
+        "often": 2,
+        "seldom": 0,
+        "FiO2, highest": 21,
+        "seldom: missing": 1,
+        "FiO2, highest: missing": 1,
+    }
+
+
+def test_stepwise_reaches_the_lowest_aic_that_statsmodels_finds():
+    random = np.random.default_rng(2)
+    inputs = dict(zip("abcde", random.normal(size=(5, 300)), strict=True))
+    outcome = (random.random(300) < expit(inputs["a"] - 0.5 * inputs["c"])).astype(float)
+
+    def aic(names):
+        design = np.column_stack([np.ones(300), *(inputs[name] for name in names)])
+        return sm.Logit(outcome, design).fit(disp=False).aic
+
+    best = min(chain.from_iterable(combinations(inputs, size) for size in range(6)), key=aic)
+    assert tuple(selection.stepwise(inputs, outcome)) == best
+    assert 0 < len(best) < 5
+
+
+def test_selection_finds_the_variables_that_matter():
+    def two_causes(table):
+        return (0.5 * (11 - table["grace_gcs"]) + 2 * table["grace_code_status"] - 2).to_numpy()
+
+    kept = selection.select(synthetic_cohort(600, two_causes)).kept
+    assert set(kept[:2]) == {"GCS, lowest", "Limited code status"}
+
+
+def test_odds_ratios_match_a_two_by_two_table_and_separation_has_none():
+    exposed, outcome = np.repeat([1.0, 0], 50), np.repeat([1.0, 0, 1, 0], [20, 30, 10, 40])
+    values = pl.DataFrame({"exposed": exposed, "separates": outcome, "constant": 1.0})
+    ((name, ratio),) = odds.univariable(values, outcome).items()
+    error = np.sqrt(1 / 20 + 1 / 30 + 1 / 10 + 1 / 40)
+    assert (name, ratio.value) == ("exposed", approx(20 * 40 / (30 * 10)))
+    assert ratio.high == approx(ratio.value * np.exp(1.96 * error), rel=1e-4)
+
+
+def train(monkeypatch, out, data, *options):
+    monkeypatch.setattr(rebuild, "read_cases", lambda path, site: demo_cases(path.name))
+    small = ["--trials", "1", "--resamples", "20", "--out", str(out)]
+    return CliRunner().invoke(
+        main,
+        ["train", "grace-icu", str(open_data(data)), *small, *map(str, options)],
+        env={"ICU_RISK_NOTE_MODEL": "none"},
+        catch_exceptions=False,
+    )
+
+
+def test_one_command_gives_a_report_held_out_risks_and_a_model_to_serve(monkeypatch, tmp_path):
+    result = train(monkeypatch, tmp_path, "eicu-demo", "--external", open_data("mimic-iv-demo"))
+    assert result.exit_code == 0, result.output
+
+    summary = json.loads((tmp_path / "report.json").read_text())["sections"][0]["blocks"]
+    measured = next(b["rows"] for b in summary if b.get("title") == "AUROC as measured here")
+    reported = {row["Model"]: row["Internal"] for row in measured}
+    predictions = pl.read_csv(tmp_path / "predictions.csv", infer_schema_length=None)
+    assert set(predictions["set"]) == {"Internal", "External: mimic-iv-demo"}
+    internal = predictions.filter(set="Internal")
+    assert internal["stay"].n_unique() == len(internal) == reported["Stays"]
+    for column, label in (("refit", "GRACE-ICU, refitted"), ("grace_icu", "GRACE-ICU, published")):
+        auroc = roc_auc_score(internal["outcome"], internal[column])
+        assert reported[label]["value"] == approx(auroc)
+        assert auroc > 0.7
+    # Measured on its own training stays, a forest would be above 0.85.
+    assert reported["Random forest"]["value"] < 0.82
+    assert "no external validation" in " ".join(result.output.split())
+
+    served = load_assessor(tmp_path, NoNoteModel("off")).grace_icu
+    assert served.version.startswith("refit-")
+    assert list(served.nomogram.terms) == list(AXES)
+    assert "note_score" not in served.structured.terms
+    assert not served.calibrated
+
+
+def test_too_few_deaths_are_refused(monkeypatch, tmp_path):
+    result = train(monkeypatch, tmp_path, "mimic-iv-demo")
+    assert "too few events: died_in_hospital" in result.output
+    assert not list(tmp_path.iterdir())

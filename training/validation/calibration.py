@@ -1,0 +1,221 @@
+"""Refitting the served models' calibration on local outcomes, and showing what that gains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import copyfile
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from scoring.errors import InputError
+from scoring.grace_icu import AXES, NEUTRAL_NOTE_SCORE, GraceModel, Nomogram, Term
+from scoring.model_folder import BUNDLED, ModelFile, fingerprint, read_model, write_model
+from scoring.models import GRACE_ICU_FILE, PLOS_FILE
+from scoring.plos import PlosModel
+from training import splits
+from training.evaluation import figures, metrics
+from training.evaluation.performance import ENOUGH_EVENTS, Validation, overall_table
+from training.evaluation.provenance import fitted_on, provenance
+from training.evaluation.regression import Floats, expit, fit, logit, with_intercept
+from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
+from training.grace.columns import DIED, NOTE_SCORE, STRUCTURED, deaths
+from training.grace.nomogram import points, risks
+from training.validation.served import PLOS_RISK, PROLONGED, Served
+
+FEWEST_EVENTS = 50
+FOLDS = 5
+MODELS = {"after": "After, held out", "before": "Before"}
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    file: ModelFile[Any]
+    held_out: Validation
+    blocks: list[Block]
+
+
+def calibrate(
+    name: str, table: pl.DataFrame, served: Served, out: Path, resamples: int = metrics.RESAMPLES
+) -> Report:
+    """Writes each model that the data can recalibrate. One that it cannot stays as it is served."""
+    done: dict[str, ModelFile[Any]] = {}
+    facts, sections, refusals = {"Data": name}, [], []
+    rows: list[Row] = []
+    for title, file, recalibrate in (
+        ("GRACE-ICU", GRACE_ICU_FILE, _grace_icu),
+        ("pLOS", PLOS_FILE, _plos),
+    ):
+        try:
+            result = recalibrate(served, table, resamples)
+        except InputError as refusal:
+            refusals.append(f"{title} was not recalibrated: {refusal}")
+        else:
+            done[file], facts[title] = result.file, result.file.model.version
+            sections.append(Section(title, result.blocks))
+            for row in result.held_out.rows(("brier", "slope", "expected", "oe_ratio"))[::-1]:
+                rows.append({**row, "Model": f"{title}: {str(row['Model']).lower()}"})
+    if not done:
+        raise InputError("; ".join(refusals))
+    cautions = [Caution(f"{refusal}.") for refusal in refusals] + [
+        Caution(f"{section.title}: {block.text}")
+        for section in sections
+        for block in section.blocks
+        if isinstance(block, Caution)
+    ]
+    out.mkdir(parents=True, exist_ok=True)
+    for file in (GRACE_ICU_FILE, PLOS_FILE):
+        if file in done:
+            write_model(out / file, done[file])
+        elif unchanged := served.own_file(file):
+            copyfile(unchanged, out / file)
+    summary = Section("Summary", [*cautions, Table("Before and after", rows)])
+    return Report("Recalibration", facts, [summary, *sections])
+
+
+def require_no_model(out: Path) -> None:
+    if any((out / file).exists() for file in (GRACE_ICU_FILE, PLOS_FILE)):
+        raise InputError(f"{out} already holds a model, which may be in use: name a new folder")
+
+
+def recalibrated(nomogram: Nomogram, cohort: pl.DataFrame, with_note: bool = True) -> Nomogram:
+    """A new intercept, slope and note weight. The structured inputs keep their points.
+
+    A note that does not vary, or that points the wrong way, gets no weight.
+    """
+    structured, outcome = points(nomogram, cohort, STRUCTURED), deaths(cohort)
+    note = cohort[NOTE_SCORE].to_numpy() - NEUTRAL_NOTE_SCORE
+    step = 0.0
+    if with_note and np.ptp(note):
+        intercept, slope, step = fit(with_intercept(structured, note), outcome).tolist()
+    if step <= 0:
+        (intercept, slope), step = fit(with_intercept(structured), outcome).tolist(), 0.0
+    _require_rising(slope)
+    terms = {name: nomogram.terms[name] for name in STRUCTURED}
+    if with_note:
+        terms = {"note_score": Term(round(step / slope, 4))} | terms
+    return Nomogram(terms, round(intercept - step * NEUTRAL_NOTE_SCORE, 4), round(slope, 6))
+
+
+def _grace_icu(served: Served, table: pl.DataFrame, resamples: int) -> Recalibration:
+    cohort, old = served.grace_icu(table).table, served.assessor.grace_icu
+    metrics.require_both_outcomes(cohort[DIED], DIED, FEWEST_EVENTS)
+    new = recalibrated(old.nomogram, cohort)
+    structured = recalibrated(old.structured or old.nomogram, cohort, with_note=False)
+    note_version = served.notes.model.version if new.terms["note_score"].weight else None
+    model = GraceModel(
+        version=f"{old.version}+{fingerprint([new, structured, note_version])}",
+        nomogram=new,
+        structured=structured,
+        calibrated=True,
+        note_version=note_version,
+    )
+    validation = _held_out(
+        cohort.with_columns(before="grace_icu"),
+        DIED,
+        lambda train, test: risks(recalibrated(old.nomogram, train), test),
+        resamples,
+    )
+    changes: list[Row] = [
+        {
+            "Model": label,
+            "Intercept": nomogram.intercept,
+            "Log-odds a point": nomogram.slope,
+            "Points a step of the note score": float(nomogram.terms["note_score"].weight),
+        }
+        for label, nomogram in (("Before", old.nomogram), ("After", new))
+    ]
+    blocks = [*served.grace_icu_cautions(cohort), *_before_and_after(validation, changes)]
+    if note_version is None:
+        blocks.append(
+            Caution(
+                "These stays give no evidence that the note adds anything, so it gets no weight."
+            )
+        )
+    made = _provenance(validation, old.version, served.own_file(GRACE_ICU_FILE))
+    return Recalibration(
+        ModelFile(features=list(AXES), provenance=made, model=model), validation, blocks
+    )
+
+
+def _plos(served: Served, table: pl.DataFrame, resamples: int) -> Recalibration:
+    cohort, old = served.plos(table).table, served.assessor.plos
+    metrics.require_both_outcomes(cohort[PROLONGED], PROLONGED, FEWEST_EVENTS)
+
+    def design(stays: pl.DataFrame) -> Floats:
+        return with_intercept(logit(stays[PLOS_RISK].to_numpy()))
+
+    def line(stays: pl.DataFrame) -> Floats:
+        coefficients = fit(design(stays), stays[PROLONGED].cast(pl.Float64).to_numpy())
+        _require_rising(coefficients[1])
+        return coefficients.round(6)
+
+    model = old.recalibrated(*line(cohort).tolist())
+    validation = _held_out(
+        cohort.with_columns(before=PLOS_RISK),
+        PROLONGED,
+        lambda train, test: expit(design(test) @ line(train)),
+        resamples,
+    )
+    changes: list[Row] = [
+        {"Model": label, "Intercept": each.intercept, "Slope": each.slope}
+        for label, each in (("Before", old), ("After", model))
+    ]
+    base = served.own_file(PLOS_FILE) or BUNDLED / PLOS_FILE
+    file = ModelFile(
+        features=read_model(base, PlosModel).features,
+        provenance=_provenance(validation, old.version, base),
+        model=model,
+    )
+    return Recalibration(
+        file, validation, [*served.plos_cautions(cohort), *_before_and_after(validation, changes)]
+    )
+
+
+def _held_out(
+    cohort: pl.DataFrame,
+    outcome: str,
+    predict: Callable[[pl.DataFrame, pl.DataFrame], Floats],
+    resamples: int,
+) -> Validation:
+    after = np.empty(len(cohort))
+    for train, test in splits.folds(cohort, outcome, FOLDS):
+        after[test] = predict(cohort[train], cohort[test])
+    return Validation(cohort.with_columns(after=after), outcome, MODELS, resamples=resamples)
+
+
+def _before_and_after(validation: Validation, changes: list[Row]) -> list[Block]:
+    after, before = (validation.estimates[column]["brier"].value for column in MODELS)
+    blocks: list[Block] = [
+        Text(
+            f"{validation.size()} Each stay's risk after is from a fit on the other {FOLDS - 1} of "
+            f"{FOLDS} folds of patients. The model written is fitted on them all."
+        )
+    ]
+    if validation.events.sum() < ENOUGH_EVENTS:
+        blocks.append(Caution(f"With under {ENOUGH_EVENTS} events, the new slope is uncertain."))
+    if after >= before:
+        blocks.append(Caution("Recalibration did not improve the held-out Brier score."))
+    return [
+        *blocks,
+        overall_table(validation, "Before and after"),
+        *(
+            figures.calibration_plot(label, validation.events, {label: validation.column(column)})
+            for column, label in reversed(MODELS.items())
+        ),
+        Table("What changed", changes, digits=4),
+    ]
+
+
+def _provenance(validation: Validation, base: str, base_file: Path | None) -> dict[str, Any]:
+    made = provenance(
+        "icu-risk calibrate", validation.table, validation.outcome, validation.estimates
+    )
+    earlier = fitted_on(base_file) if base_file else frozenset()
+    return made | {"recalibrates": base, "data": sorted(earlier.union(made["data"]))}
+
+
+def _require_rising(slope: float) -> None:
+    if slope <= 0:
+        raise InputError("its risk does not rise with the outcome in this data; check the mapping")

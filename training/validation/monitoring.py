@@ -1,0 +1,227 @@
+"""The report of `icu-risk monitor`: stored scores against outcomes, inputs and cards, over time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from scoring.assessment import Status
+from scoring.grace_icu import AXES, PAPER_CUT_OFF
+from scoring.plos import PROLONGED_DAYS
+from training.evaluation import figures, metrics
+from training.evaluation.performance import BRIEF, Validation, account
+from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
+
+PERIODS = {"week": "%G week %V", "month": "%Y-%m", "quarter": "%Y Q%q", "year": "%Y"}
+MODELS = {"grace_icu": "GRACE-ICU", "plos": "pLOS"}
+BY_PERIOD = ("expected", "observed", "oe_ratio", "auroc", "brier")
+MOSTLY_KNOWN = 0.9
+COVERAGE_FALL, ENOUGH_STAYS = 0.2, 20
+
+_Records = Sequence[Mapping[str, object]]
+_column = pl.col
+# pLOS is conditional on leaving ICU alive, so a death there is neither outcome.
+_AT_RISK = {"grace_icu": pl.lit(True), "plos": _column("died_in_icu").ne_missing(True)}
+_OUTCOMES = {
+    "grace_icu": _column("died_in_hospital"),
+    "plos": pl.when(~_column("died_in_icu"))
+    .then(_column("icu_days") > PROLONGED_DAYS)
+    .alias("prolonged"),
+}
+_SOMETIMES_ALL_NULL = {
+    **dict.fromkeys(("died_in_hospital", "died_in_icu"), pl.Boolean),
+    **dict.fromkeys(
+        ("icu_days", "grace_icu_risk", "plos_risk", "age", "charlson", "sofa"), pl.Float64
+    ),
+    "assumed": pl.String,
+}
+
+
+def monitor_report(
+    stays: _Records,
+    cards: _Records,
+    period: str,
+    problems: Sequence[str] = (),
+    resamples: int = metrics.RESAMPLES,
+) -> Report:
+    """`stays` and `cards` are the rows of `cds_service.monitoring`."""
+    when = _column("at").dt.strftime(PERIODS[period]).alias("period")
+    table = pl.DataFrame(stays, schema_overrides=_SOMETIMES_ALL_NULL, infer_schema_length=None)
+    table = table.with_columns(when).sort("at")
+    scored = {model: _scored(table, model, resamples) for model in MODELS}
+    known = {model: v.where(_column(v.outcome).is_not_null()) for model, v in scored.items()}
+    found = _found(table)
+    headline: list[Row] = [
+        {"Model": MODELS[model], "Scored": len(scored[model].table), **v.counts()}
+        | v.cells(v.subject, BRIEF)
+        for model, v in known.items()
+    ]
+    summary: list[Block] = [
+        *map(Caution, problems),
+        *_falls(found),
+        Table("Where the outcome is known", headline),
+        *(Text(v.verdict()) for v in known.values() if v.measurable),
+    ]
+    return Report(
+        "Monitoring",
+        {"Stays": f"{len(table):,}", "Admitted": f"{table['at'][0]:%F} to {table['at'][-1]:%F}"},
+        [
+            Section("Summary", summary),
+            *(Section(MODELS[m], _over_time(m, scored[m], known[m])) for m in MODELS),
+            Section("Inputs", _inputs(table, found)),
+            Section("Cards", _cards(cards, when)),
+        ],
+    )
+
+
+def _scored(table: pl.DataFrame, model: str, resamples: int) -> Validation:
+    risk, outcome = f"{model}_risk", _OUTCOMES[model]
+    stays = table.filter(_column(risk).is_not_null(), _AT_RISK[model]).with_columns(outcome)
+    cut_offs = {"grace_icu_risk": PAPER_CUT_OFF}
+    return Validation(stays, outcome.meta.output_name(), {risk: MODELS[model]}, cut_offs, resamples)
+
+
+def _over_time(model: str, scored: Validation, known: Validation) -> list[Block]:
+    if known.table.is_empty():
+        return [Text(f"No outcome is known yet for the {len(scored.table):,} stays scored.")]
+    counts = {period: len(stays) for period, stays in _groups(scored.table, "period")}
+    periods = {period: known.where(_column("period") == period) for period in counts}
+    rows: list[Row] = [
+        {
+            "Period": period,
+            "Scored": counts[period],
+            "Outcome known": len(v.table),
+            "Events": v.counts()["Events"],
+            **v.cells(v.subject, BY_PERIOD),
+        }
+        for period, v in periods.items()
+    ]
+    versions: list[Row] = [
+        {"Version": version, **(v := replace(known, table=stays)).counts()}
+        | v.cells(v.subject, BY_PERIOD)
+        for version, stays in _groups(known.table, f"{model}_version")
+    ]
+    blocks: list[Block] = []
+    if unripe := [p for p, v in periods.items() if len(v.table) < MOSTLY_KNOWN * counts[p]]:
+        blocks.append(
+            Caution(
+                f"Under {MOSTLY_KNOWN:.0%} of outcomes are known for {', '.join(unripe)}. Short "
+                "stays end first, so those figures are biased until the rest are in."
+            )
+        )
+    return [
+        *blocks,
+        figures.draw(
+            "Observed and predicted, over time",
+            lambda axes: _paint_rates(axes, periods),
+            note="Bars are 95 % Wilson intervals. One period in 20 will miss by chance.",
+            wide=True,
+            height=3,
+        ),
+        Table("By period", rows),
+        Table("By model version", versions),
+        *account(known),
+    ]
+
+
+def _paint_rates(axes: Axes, periods: Mapping[str, Validation]) -> None:
+    rates = np.full((len(periods), 4), np.nan)
+    for row, v in zip(rates, periods.values(), strict=True):
+        if found := metrics.in_the_large(v.events, v.column(v.subject)):
+            observed = found["observed"]
+            row[:] = found["expected"].value, observed.value, observed.low, observed.high
+    places, (predicted, value, low, high) = np.arange(len(periods)), rates.T
+    axes.vlines(places, low, high, color=figures.COLOURS[0])
+    axes.plot(places, value, "o", color=figures.COLOURS[0], label="Observed")
+    axes.plot(places, predicted, "s--", color=figures.COLOURS[1], label="Mean predicted risk")
+    every = -(-len(periods) // 8)
+    axes.set_xticks(places[::every], list(periods)[::every])
+    axes.set(ylim=(0, None), xlim=(-0.5, len(periods) - 0.5))
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+
+
+def _found(table: pl.DataFrame) -> pl.DataFrame:
+    """For each stay that GRACE-ICU scored, whether each input was found or assumed."""
+    assumed = _column("assumed").fill_null("").str.split(" ")
+    return table.drop_nulls("grace_icu_risk").select(
+        "period", **{axis.label: ~assumed.list.contains(name) for name, axis in AXES.items()}
+    )
+
+
+def _falls(found: pl.DataFrame) -> Iterator[Caution]:
+    """A feed that breaks shows here weeks before it shows in outcomes."""
+    periods = [p for p, stays in _groups(found, "period") if len(stays) >= ENOUGH_STAYS]
+    if len(periods) < 2:
+        return
+    before, last = (found.filter(_column("period").is_in(p)) for p in (periods[:-1], periods[-1:]))
+    for axis in AXES.values():
+        was, now = (stays.select(pl.mean(axis.label)).item() for stays in (before, last))
+        if was - now >= COVERAGE_FALL:
+            yield Caution(
+                f"{axis.label} was found for {now:.0%} of stays in {periods[-1]}, down from "
+                f"{was:.0%}. Run `icu-risk doctor` to see whether its codes have changed."
+            )
+
+
+def _inputs(table: pl.DataFrame, found: pl.DataFrame) -> list[Block]:
+    coverage: list[Row] = [
+        {
+            "Period": period,
+            "Scored": len(stays),
+            **(100 * stays.drop("period").mean()).row(0, named=True),
+        }
+        for period, stays in _groups(found, "period")
+    ]
+    statuses: list[Row] = [
+        {"Period": period, "Model": label}
+        | {
+            status.value.replace("-", " ").capitalize(): int(
+                (stays[f"{model}_status"] == status.value).sum()
+            )
+            for status in (Status.SCORED, Status.INSUFFICIENT_DATA, Status.INELIGIBLE)
+        }
+        for model, label in MODELS.items()
+        for period, stays in _groups(table, "period")
+    ]
+    note = "The rest were assumed. Ventilation is found only in those who had it."
+    return [
+        Table("GRACE-ICU's inputs that were found, %", coverage, note, digits=0),
+        Table("Stays with and without a number", statuses),
+    ]
+
+
+def _cards(cards: _Records, when: pl.Expr) -> list[Block]:
+    if not cards:
+        return [Text("No card was shown in this time.")]
+    text = dict.fromkeys(("outcome", "reason"), pl.String)
+    table = pl.DataFrame(cards, schema_overrides=text).with_columns(when).sort("at")
+    overridden = table.filter(outcome="overridden").with_columns(
+        _column("reason").fill_null("none given")
+    )
+    rows: list[Row] = [
+        {
+            "Period": period,
+            "Shown": len(shown),
+            "Accepted": len(shown.filter(outcome="accepted")),
+            "Overridden": (count := len(overridden.filter(period=period))),
+            "Share overridden": metrics.proportion(count, len(shown)),
+        }
+        for period, shown in _groups(table, "period")
+    ]
+    reasons: list[Row] = [
+        {"Reason": reason, "Cards": count}
+        for reason, count in overridden["reason"].value_counts(sort=True).iter_rows()
+    ]
+    return [
+        Table(
+            "What readers did", rows, "A card counts once, in the period that it was first shown."
+        ),
+        Table("Reasons for overriding", reasons),
+    ]
+
+
+def _groups(table: pl.DataFrame, column: str) -> list[tuple[str, pl.DataFrame]]:
+    return [(name, rows) for (name,), rows in table.group_by(column, maintain_order=True)]
