@@ -41,7 +41,7 @@ def prometheus() -> Response:
 
 @operations.get("/.well-known/jwks.json")
 def own_public_keys() -> Response:
-    keys = {tokens.key.kid: tokens.key for tokens in current_service().own_tokens.values()}
+    keys = {key.kid: key for key in current_service().own_keys}
     return json_reply({"keys": [key.public_jwk() for key in keys.values()]})
 
 

@@ -29,6 +29,7 @@ def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int =
         "threads": THREADS,
         "timeout": FIRST_START_SECONDS,
         "graceful_timeout": 30,
+        "loglevel": logging.getLevelName(logging.getLogger(__name__).getEffectiveLevel()),
         "control_socket_disable": True,
         "on_starting": _log_through_root,
         "worker_exit": _close_service,

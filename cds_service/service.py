@@ -9,8 +9,7 @@ from cds_service.kept_notes import KeptNoteScores
 from cds_service.note_queue import NoteQueue
 from cds_service.settings import FhirServer, Settings
 from cds_service.store import Store
-from cds_service.trust.backend_services import BackendTokens
-from cds_service.trust.own_key import OwnKey
+from cds_service.trust.backend_services import own_client, own_tokens
 from fhir_mapping.client import FhirClient
 from scoring.models import load_assessor
 from scoring.notes import NoteModel, load_note_model
@@ -21,16 +20,7 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.own_tokens = {
-            server.url: BackendTokens(
-                server.token_url,
-                server.client_id,
-                OwnKey.read(server.private_key_file),
-                server.scope,
-            )
-            for server in settings.fhir_servers
-            if server.token_url and server.client_id and server.private_key_file
-        }
+        self.own_keys = [t.key for t in map(own_tokens, settings.fhir_servers) if t]
         notes = load_note_model(settings.note_model)
         self.store = Store(settings.database_url)
         self.note_queue = NoteQueue(settings.limits.waiting_notes, settings.limits.note_seconds)
@@ -47,9 +37,7 @@ class Service:
         deadline = time.monotonic() + self.settings.limits.hook_seconds
         return FhirClient(server.url, lambda: token, deadline)
 
-    def own_client(self, server: FhirServer, deadline: float | None = None) -> FhirClient:
-        """Reads as the service itself. Never for a caller, who might not be allowed as much."""
-        return FhirClient(server.url, self.own_tokens.get(server.url, lambda: None), deadline)
+    own_client = staticmethod(own_client)
 
     def run_when_idle(self, job: Callable[[], object]) -> bool:
         return self.note_queue.run_when_idle(job)

@@ -9,12 +9,12 @@ ADULT, GRACE_ICU_AGE = 18, 65
 
 
 def bar_to_any_score(stay: Stay, now: datetime | None) -> Unscored | None:
-    """With no `now`, a stay that is still open is taken to have reached hour 24."""
+    """With no `now`, or for a finished stay whose dates were shifted ahead, hour 24 has passed."""
     if stay.ended_on_day_one:
         return Unscored(Status.INELIGIBLE, "the ICU stay ended within 24 h")
     if stay.age is not None and stay.age < ADULT:
         return Unscored(Status.INELIGIBLE, f"under {ADULT}")
-    if stay.end is None and now is not None and now < stay.due:
+    if now is not None and now < stay.due and (stay.end is None or stay.start <= now):
         due = stay.due.isoformat(timespec="minutes")
         return Unscored(Status.TOO_EARLY, f"less than 24 h in ICU; the score is due at {due}")
     if stay.age is None:

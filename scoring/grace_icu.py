@@ -19,6 +19,7 @@ from scoring.logistic import expit
 NEUTRAL_NOTE_SCORE = 1.5
 """The cohort's 15 % mortality. A score of 0 would give a third of the true risk."""
 PAPER_CUT_OFF = 0.0996
+SMALLEST_DRIVER_POINTS = 0.5
 
 
 class Axis(Struct, frozen=True):
@@ -126,7 +127,8 @@ class GraceModel(Struct, frozen=True, kw_only=True):
 def _drivers(inputs: dict[str, Input]) -> tuple[str, ...]:
     def drives(name: str) -> bool:
         used, (low, high) = inputs[name], AXES[name].normal
-        return used.excess_points > 0 and not used.basis.assumed and not low <= used.value <= high
+        abnormal = not used.basis.assumed and not low <= used.value <= high
+        return abnormal and used.excess_points >= SMALLEST_DRIVER_POINTS
 
     return tuple(sorted(filter(drives, inputs), key=lambda name: -inputs[name].excess_points))
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -63,17 +64,15 @@ def hook_call(patient, *, user="Practitioner/1", encounter=None, **fields):
 
 
 def prefetch_of(resources):
-    """Each template answered with every resource of its type; Observations go under one key."""
-    prefetch, sent = {}, set()
+    """Each type goes whole under its first template."""
+    unsent = defaultdict(list)
+    for resource in resources:
+        unsent[resource["resourceType"]].append(resource)
+    prefetch = {"patient": unsent["Patient"][0]}
     for key, template in prefetch_templates(Site()).items():
-        kind, is_search, _ = template.partition("?")
-        found = [
-            r for r in resources if r["resourceType"] == kind.split("/")[0] and kind not in sent
-        ]
-        sent.add(kind)
-        entries = [{"resource": resource} for resource in found]
-        bundle = {"resourceType": "Bundle", "type": "searchset", "entry": entries}
-        prefetch[key] = bundle if is_search else next(iter(found), None)
+        kind = "Location" if key == "locations" else template.partition("?")[0]
+        entries = [{"resource": r} for r in unsent.pop(kind, [])]
+        prefetch.setdefault(key, {"resourceType": "Bundle", "type": "searchset", "entry": entries})
     return prefetch
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cds_service.cli.options import with_settings
+from cds_service.cli.terminal import printable, remark
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
@@ -33,20 +34,11 @@ def score(settings: "Settings", paths: tuple[Path, ...], output: str) -> None:
 
     assessor = load_assessor(settings.models, load_note_model(settings.note_model, lazy=True))
     tally = Tally()
-    records = read_records(paths, settings.site, report=_remark)
+    records = read_records(paths, settings.site, report=remark)
     assessments = (a for r in records for a in assess_record(r, settings.site, assessor, tally))
     {"table": _table, "json": _json, "csv": _csv}[output](assessments)
-    for remark in tally.remarks():
-        _remark(remark)
-
-
-def _remark(line: str) -> None:
-    click.echo(_printable(line), err=True)
-
-
-def _printable(text: str) -> str:
-    """A file's own text must not move the cursor or recolour the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    for line in tally.remarks():
+        remark(line)
 
 
 def _json(assessments: Iterable["Assessment"]) -> None:
@@ -72,7 +64,7 @@ def _table(assessments: Iterable["Assessment"]) -> None:
 
     rows = [as_cells(assessment) for assessment in assessments]
     if rows:
-        lines = [list(rows[0]), *([_printable(cell) for cell in row.values()] for row in rows)]
+        lines = [list(rows[0]), *([printable(cell) for cell in row.values()] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             click.echo("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -63,8 +63,8 @@ class _PatientView:
     def _client(self, caller: Caller) -> FhirClient | None:
         server = self.settings.server(self.scope.server)
         if server and server.url in caller.servers:
-            authorization = self.call.fhir_authorization
-            return self.service.client(server, authorization and authorization.access_token)
+            granted = self.call.fhir_authorization
+            return self.service.client(server, granted.access_token if granted else None)
         if self.scope.server and not self.settings.no_auth:
             raise Forbidden("fhirServer is not one of the servers that this caller is trusted for")
         return None
@@ -129,7 +129,7 @@ class _PatientView:
 
     def _unreadable(self, cause: str) -> list[Card]:
         if self.scope.server and self.client is None:
-            cause += "; fhirServer is not one that the service may call (see serve --fhir-server)"
+            cause += "; fhirServer is not one that the service may call (see --fhir-server)"
         if self.settings.demo:
             return [notice("No ICU risk estimate: the patient could not be read", cause)]
         raise PreconditionFailed(cause)

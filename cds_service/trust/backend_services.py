@@ -1,13 +1,16 @@
 """The service's own access tokens, by SMART Backend Services."""
 
 import time
+from functools import cache
 from threading import Lock
 from uuid import uuid4
 
 import msgspec
 import requests
 
+from cds_service.settings import FhirServer
 from cds_service.trust.own_key import OwnKey
+from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import RefusedError, UnavailableError
 
 ASSERTION_SECONDS = 240
@@ -62,3 +65,16 @@ class BackendTokens:
             return msgspec.json.decode(response.content, type=_Grant, strict=False)
         except msgspec.DecodeError as error:
             raise UnavailableError(f"the token endpoint gave no token ({status})") from error
+
+
+def own_client(server: FhirServer, deadline: float | None = None) -> FhirClient:
+    """Reads as the service itself. Never for a caller, who might not be allowed as much."""
+    return FhirClient(server.url, own_tokens(server) or (lambda: None), deadline)
+
+
+@cache
+def own_tokens(server: FhirServer) -> BackendTokens | None:
+    if not (server.token_url and server.client_id and server.private_key_file):
+        return None
+    key = OwnKey.read(server.private_key_file)
+    return BackendTokens(server.token_url, server.client_id, key, server.scope)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cds_service.store import SITE, Scope
+from cds_service.trust.backend_services import own_client
 from fhir_mapping.live import LiveRecord
 from tests.ehr import (
     HOOK,
@@ -58,7 +59,7 @@ def reads_observations(server):
 
 def score_on_schedule(client, server, minutes_ago):
     service = client.application.extensions["service"]
-    own = service.own_client(service.settings.server(server.base))
+    own = own_client(service.settings.server(server.base))
     record = LiveRecord(own, SEPTIC_SHOCK, {}, service.settings.site)
     chart = record.chart(record.stays()[0])
     with service.store.write(datetime.now(UTC) - timedelta(minutes=minutes_ago)) as tx:
@@ -92,7 +93,7 @@ def test_a_prefetched_patient_does_not_unlock_a_stored_result(hospital, servers)
     whole = prefetch_of(record_of(SEPTIC_SHOCK))
     servers[0].stop()
     try:
-        named = {key: whole[key] for key in ("patient", "encounters")}
+        named = {key: whole[key] for key in ("patient", "encounters", "locations")}
         assert topics(call(client, ehr, servers[0], prefetch=named)) == ["noScore"]
     finally:
         servers[0].resume()

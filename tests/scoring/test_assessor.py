@@ -101,6 +101,7 @@ def test_outside_the_papers_cohort_only_grace_icu_is_withheld(fields):
     [
         ({}, at(23.9), Status.TOO_EARLY),
         ({}, at(24), Status.SCORED),
+        ({"end": at(72)}, at(5), Status.TOO_EARLY),
         ({"end": at(23)}, at(99), Status.INELIGIBLE),
         ({"age": 17}, at(99), Status.INELIGIBLE),
         ({"age": None}, at(99), Status.INSUFFICIENT_DATA),
