@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from cds_settings import Settings
-from cds_store import Outcome, Saved, Store
+from cds_service.settings import Settings
+from cds_service.store import Outcome, Saved, Store
 from cds_service.trust.backend_services import own_client
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, RefusedError, UnavailableError
