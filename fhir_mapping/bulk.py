@@ -13,10 +13,11 @@ from fhir_mapping.client import FhirClient, checked_id, query_string
 from fhir_mapping.datatypes import Attachment, Reference
 from fhir_mapping.decoding import decode_part
 from fhir_mapping.errors import FhirError, NotFoundError, RejectedError, UnavailableError
-from fhir_mapping.note_codes import note_kind
+from fhir_mapping.note_codes import is_on_arrival, note_kind
 from fhir_mapping.notes import renditions
 from fhir_mapping.resources import Binary, DocumentReference, OperationOutcome
 from fhir_mapping.search_pages import check_outcome
+from fhir_mapping.site import Site
 from fhir_mapping.sources import read_resources
 from fhir_mapping.transport import CHUNK_BYTES, Transport, retry_after
 from scoring.errors import InputError
@@ -51,7 +52,7 @@ class _State(Struct):
     complete: bool = False
 
 
-def export(client: FhirClient, group: str, folder: Path) -> None:
+def export(client: FhirClient, group: str, folder: Path, site: Site | None = None) -> None:
     """Fill `folder` with NDJSON and the notes' attachments, going on from any earlier try."""
     group_url = f"{client.base}/Group/{checked_id(group.removeprefix('Group/'))}"
     state = _saved_state(folder, group_url) or _kick_off(client.transport, group_url)
@@ -70,7 +71,7 @@ def export(client: FhirClient, group: str, folder: Path) -> None:
     for number, file in enumerate(manifest.output):
         kind = file.type if file.type.isalpha() else "Resource"
         path = _download(client.transport, file.url, folder / f"{kind}.{number:04}.ndjson")
-        notes += list(_attachments(path)) if kind == "DocumentReference" else []
+        notes += list(_attachments(path, site or Site())) if kind == "DocumentReference" else []
     _save_binaries(client, notes, folder / "Binary.ndjson")
     state.complete = True
     (folder / STATE_FILE).write_bytes(msgspec.json.encode(state))
@@ -135,9 +136,11 @@ def _download(transport: Transport, url: str, path: Path) -> Path:
     )
 
 
-def _attachments(path: Path) -> Iterator[Attachment]:
+def _attachments(path: Path, site: Site) -> Iterator[Attachment]:
     for _, document in read_resources(path):
-        if isinstance(document, DocumentReference) and note_kind(document):
+        if isinstance(document, DocumentReference) and is_on_arrival(
+            note_kind(document, site.codes)
+        ):
             found = renditions(document)
             yield from (a for a in found if not found[0].data and not a.url.startswith("#"))
 

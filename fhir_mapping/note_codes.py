@@ -2,8 +2,10 @@
 
 import re
 from enum import IntEnum
+from typing import TypeGuard
 
-from fhir_mapping.concepts import URLS
+from fhir_mapping.concepts import IGNORED, URLS, CodeTable
+from fhir_mapping.datatypes import CodeableConcept
 from fhir_mapping.resources import DocumentReference
 from scoring.chart import Section
 
@@ -15,6 +17,8 @@ class NoteKind(IntEnum):
     EMERGENCY = 2
     CONSULT = 3
     TRIAGE = 4
+    OTHER = 5
+    """Never read."""
 
 
 NOTE_KINDS = {
@@ -25,9 +29,9 @@ NOTE_KINDS = {
     **dict.fromkeys(("34111-5", "28568-4", "83818-5", "78337-3"), NoteKind.EMERGENCY),
     **dict.fromkeys(("11488-4", "51846-4", "78496-7"), NoteKind.CONSULT),
     "54094-8": NoteKind.TRIAGE,
+    **dict.fromkeys(("11506-3", "18761-7", "34746-8"), NoteKind.OTHER),
 }
 DISCHARGE_NOTES = {"18842-5", "11490-0", "34105-7"}
-OTHER_NOTES = {"11506-3", "18761-7", "34746-8"}
 
 SECTION_CODES = {
     **dict.fromkeys(("10154-3", "46239-0", "29299-5"), Section.CHIEF_COMPLAINT),
@@ -39,8 +43,8 @@ SECTION_CODES = {
 HINDSIGHT_SECTIONS = {"8648-8", "10183-2", "75311-1", "10184-0", "11535-2", "78375-3"}
 
 # LOINC has hundreds of specialties' variants, and many sites code note types locally.
-_NOT_ON_ARRIVAL = re.compile(r"death|deceased|progress|follow|nurs|summary")
 _NAMES = {
+    NoteKind.OTHER: r"death|deceased|progress|follow|nurs|summary",
     NoteKind.HISTORY_AND_PHYSICAL: r"\bh ?& ?p\b|history (and|&) physical|admission (\w+ )?note",
     NoteKind.TRIAGE: r"triage",
     NoteKind.EMERGENCY: r"\b(ed|emergency (department|medicine|room)) (\w+ )?notes?\b",
@@ -48,17 +52,25 @@ _NAMES = {
 }
 
 
-def note_kind(document: DocumentReference) -> NoteKind | None:
-    """None for any other document. The type decides, or the category where the type is silent."""
-    for concept in (document.type, *document.category):
-        codes = {coding.code for coding in concept.coding if coding.system in URLS["loinc"]}
-        names = " | ".join(concept.wordings).lower()
-        if codes & DISCHARGE_NOTES or "discharge" in names:
-            return None
-        if known := codes & NOTE_KINDS.keys():
-            return min(NOTE_KINDS[code] for code in known)
-        if codes & OTHER_NOTES or _NOT_ON_ARRIVAL.search(names):
-            return None
-        if kind := next((k for k, pattern in _NAMES.items() if re.search(pattern, names)), None):
-            return kind
-    return None
+def note_kind(document: DocumentReference, codes: CodeTable) -> NoteKind | None:
+    """The type decides or, where that says nothing, the category. None if neither does."""
+    kinds = (_kind(concept, codes) for concept in (document.type, *document.category))
+    return next(filter(None, kinds), None)
+
+
+def is_on_arrival(kind: NoteKind | None) -> TypeGuard[NoteKind]:
+    return kind is not None and kind is not NoteKind.OTHER
+
+
+def _kind(concept: CodeableConcept, table: CodeTable) -> NoteKind | None:
+    codes = {coding.code for coding in concept.coding if coding.system in URLS["loinc"]}
+    names = " | ".join(concept.wordings).lower()
+    if codes & DISCHARGE_NOTES or "discharge" in names:
+        return NoteKind.OTHER
+    if (mapped := table.find(concept)) and mapped.name == "note":
+        return NoteKind[mapped.answer.upper().replace("-", "_")]
+    if known := codes & NOTE_KINDS.keys():
+        return min(NOTE_KINDS[code] for code in known)
+    if mapped == IGNORED:
+        return NoteKind.OTHER
+    return next((kind for kind, pattern in _NAMES.items() if re.search(pattern, names)), None)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from fhir_mapping.datatypes import Attachment, Reference
 from fhir_mapping.documents import READERS, UnreadableNoteError, media_type, read_sections
-from fhir_mapping.note_codes import note_kind
+from fhir_mapping.note_codes import is_on_arrival, note_kind
 from fhir_mapping.record import Record
 from fhir_mapping.resources import Binary, DocumentReference, Encounter
 from fhir_mapping.site import Site
@@ -58,12 +58,9 @@ def admission_notes(record: Record, stay: Stay, site: Site) -> list[DocumentRefe
     clock = Clock(site.time_zone, stay.start.tzinfo)
     ranked = []
     for document in documents:
-        kind = note_kind(document)
-        if (
-            not kind
-            or document.id in replaced
-            or {document.status, document.doc_status} & WITHDRAWN
-        ):
+        kind = note_kind(document, site.codes)
+        withdrawn = document.id in replaced or {document.status, document.doc_status} & WITHDRAWN
+        if withdrawn or not is_on_arrival(kind):
             continue
         try:
             written = _written(document, clock)

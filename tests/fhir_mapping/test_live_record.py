@@ -220,7 +220,7 @@ def test_a_first_page_whose_rest_cannot_be_had_gives_no_number(ehr):
 def test_day_twenty_does_not_page_through_twenty_days(ehr):
     ehr.page_size = 50
     assert chart_of(ehr, "day-20", prefetch_from(ehr, "day-20")) == expected("day-20")
-    searches = [path for path, _ in ehr.seen if "Observation" in path]
+    searches = [path for path, _ in ehr.seen if "vital-signs" in path]
     assert searches
     assert all("date=ge" in path and "date=le" in path for path in searches)
 

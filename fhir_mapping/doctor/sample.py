@@ -1,0 +1,59 @@
+"""A sample of a site's patients, from files or from its server."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fhir_mapping import queries
+from fhir_mapping.admissions import find_admissions
+from fhir_mapping.client import FhirClient
+from fhir_mapping.errors import FhirError, RejectedError
+from fhir_mapping.live import LiveRecord
+from fhir_mapping.record import Record, patient_id_in
+from fhir_mapping.resources import Encounter, Observation
+from fhir_mapping.searches import Window
+from fhir_mapping.site import Site
+from scoring.chart import DAY, Chart
+
+EVERYTHING = queries.Query("everything", Observation, dated_by="date")
+ENCOUNTER_PAGES = 10
+
+
+class Sampled(NamedTuple):
+    """From a server, `chart` is what a hook would get, while `record` holds unknown codes too."""
+
+    record: Record
+    chart: Chart | None = None
+    failures: tuple[str, ...] = ()
+
+
+def recent_patients(client: FhirClient) -> list[str]:
+    """For a site where the census finds nobody: those in the first pages of its Encounters."""
+    pages = zip(range(ENCOUNTER_PAGES), client.pages(Encounter, {"_count": "200"}), strict=False)
+    visits = [r for _, page in pages for r in page.resources if isinstance(r, Encounter)]
+    visits.sort(key=lambda visit: (visit.status != "in-progress", visit.class_.code == "AMB"))
+    return list(dict.fromkeys(filter(None, (patient_id_in(v.subject, {}) for v in visits))))
+
+
+def from_server(client: FhirClient, patients: Iterable[str], site: Site) -> Iterator[Sampled]:
+    for patient in patients:
+        live = LiveRecord(client, patient, {}, site)
+        try:
+            stays = live.stays()
+        except FhirError as error:
+            yield Sampled(live.record, failures=(str(error),))
+            continue
+        chart = live.chart(stays[-1]) if stays else None
+        failures = tuple(dict.fromkeys(map(str, live.gatherer.failures.values())))
+        starts = [a.start for a in find_admissions(live.record, site) if a.start]
+        if stays or starts:
+            start = stays[-1].start if stays else starts[-1]
+            _look_wider(live, Window(start - DAY, start + DAY), site)
+        yield Sampled(live.record, chart, failures)
+
+
+def _look_wider(live: LiveRecord, window: Window, site: Site) -> None:
+    """A hook asks only for the categories and codes that it knows."""
+    live.gatherer.ask([EVERYTHING, queries.PROCEDURES], window)
+    if isinstance(live.gatherer.failures.get(EVERYTHING), RejectedError):
+        by_category = [query for query in queries.for_chart(site) if query.category]
+        live.gatherer.ask([*by_category, *queries.OTHER_CATEGORIES], window)
