@@ -27,28 +27,30 @@ class Outcome(NamedTuple):
 def outcome_of(
     start: datetime, end: datetime | None, died: bool | None, died_at: datetime | None
 ) -> Outcome:
-    """From the ICU stay's times, whether the admission ended in death, and when."""
+    """`died` is whether the admission ended in death, and `died_at` when that would have been."""
     in_icu = died
-    if died and end:
-        in_icu = died_at <= end + CLERICAL_SLACK if died_at else None
+    if died is not False and end:
+        if died_at is None:
+            in_icu = None
+        elif died_at > end + CLERICAL_SLACK:
+            in_icu = False
     return Outcome(died, in_icu, (end - start) / DAY if end else None)
 
 
 def outcome(record: Record, stay: Stay, site: Site) -> Outcome:
     """The `stay` must have been found in this `record`, so that it has its end."""
     clock, patient = Clock(site.time_zone, stay.start.tzinfo), record.patient or Patient()
-    admission = hospital_encounter(record, stay, site)
+    admission, death = hospital_encounter(record, stay, site), patient.deceased_date_time
     try:
         left = clock.latest(admission.period.end) if admission and admission.period.end else None
-        died = _died(patient, _said_to_have_died(admission), left, clock)
-        timed = has_time_of_day(patient.deceased_date_time)
-        died_at = clock.latest(patient.deceased_date_time) if timed else left
+        said = _said_to_have_died(admission)
+        died = _died(patient, said, left or stay.end, clock)
+        died_at = clock.latest(death) if has_time_of_day(death) or (death and not left) else left
     except TimeError:
         return outcome_of(stay.start, stay.end, None, None)
-    found = outcome_of(stay.start, stay.end, died, died_at)
-    if died is None and stay.end and not (patient.deceased_boolean or patient.deceased_date_time):
-        return found._replace(died_in_icu=False)
-    return found
+    if died is False and left is None:  # out of ICU alive, and not yet out of hospital
+        return outcome_of(stay.start, stay.end, False, None)._replace(died_in_hospital=None)
+    return outcome_of(stay.start, stay.end, died, died_at)
 
 
 def hospital_encounter(record: Record, stay: Stay, site: Site) -> Encounter | None:

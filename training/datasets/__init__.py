@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fhir_mapping.site import Site
+from fhir_mapping.sources import list_files
 from scoring.errors import InputError
 from training.datasets.case import Case
 from training.datasets.database import find_tables, open_database
@@ -16,7 +17,7 @@ __all__ = ["Case", "read_cases"]
 # Any one of these tells the layout, so that a folder that lacks another can be told which.
 _LAYOUTS = (
     ({"icustays", "chartevents", "labevents", "diagnoses_icd"}, read_mimic),
-    ({"patient", "nursecharting", "vitalperiodic", "pasthistory"}, read_eicu),
+    ({"lab", "nursecharting", "vitalperiodic", "pasthistory"}, read_eicu),
 )
 
 
@@ -30,4 +31,8 @@ def read_cases(path: Path, site: Site | None = None) -> Iterator[Case]:
             with open_database(path) as database:
                 yield from read(database)
             return
-    yield from read_fhir(path, site or Site())
+    try:
+        files = list_files([path])
+    except InputError as error:
+        raise InputError(f"{error}, nor tables of eICU or MIMIC") from None
+    yield from read_fhir(files, site or Site())

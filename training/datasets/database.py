@@ -19,6 +19,13 @@ MEMORY_LIMIT = "2GB"
 MOST_THREADS = 4  # each holds buffers of its own, which must fit in the limit
 SUFFIXES = (".parquet", ".csv", ".csv.gz")
 """In order of preference, where a table is there twice."""
+_KINDS = {
+    "INT": "a whole number",
+    "BIGINT": "a whole number",
+    "DOUBLE": "a number such as 1.5",
+    "BOOL": "0 or 1",
+    "TIMESTAMP": "a time such as 2150-01-31 14:00:00",
+}
 
 
 class Event(NamedTuple):
@@ -131,8 +138,7 @@ class Database:
         headings = {heading.strip().lower(): heading for heading in file.columns}
         if missing := [name for name in types if name not in headings]:
             raise InputError(f"{self.tables[table]} has no column {', '.join(missing)}")
-        cells = {name: f"""nullif(trim("{headings[name]}"::TEXT), '')""" for name in types}
-        typed = (f'{cells[name]}::{kind} AS "{name}"' for name, kind in types.items())
+        typed = (_cast(headings[name], name, kind) for name, kind in types.items())
         return file.select(", ".join(typed))
 
     def _file(self, table: str) -> duckdb.DuckDBPyRelation:
@@ -165,8 +171,17 @@ class Database:
         try:
             yield
         except (duckdb.DataError, duckdb.InvalidInputException, duckdb.IOException) as error:
-            cause = str(error).splitlines()[0]
+            cause = str(error).splitlines()[0].partition("Error: ")[2]
             raise InputError(f"{self.tables[table]} cannot be read: {cause}") from error
+
+
+def _cast(heading: str, name: str, kind: str) -> str:
+    """A cell that is neither empty nor of its column's type stops the read."""
+    cell = f"""nullif(trim("{heading}"::TEXT), '')"""
+    if kind == "TEXT":
+        return f'{cell} AS "{name}"'
+    refusal = f"""error('{name} holds "' || {cell} || '", which is not {_KINDS[kind]}')"""
+    return f'coalesce(try_cast({cell} AS {kind}), if({cell} IS NULL, NULL, {refusal})) AS "{name}"'
 
 
 @contextmanager

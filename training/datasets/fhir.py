@@ -21,15 +21,17 @@ from training.outcomes import hospital_encounter, outcome
 _US_CORE_ORIGIN = ("us-core-race", "us-core-ethnicity")
 
 
-def read_fhir(path: Path, site: Site) -> Iterator[Case]:
+def read_fhir(files: list[Path], site: Site) -> Iterator[Case]:
     found, doubted = 0, []
-    for record in read_records([path], site):
+    for record in read_records(files, site):
         doubted += [doubt.message for doubt in doubts(record, site)][:1]
         for stay in find_stays(record, site):
             found += 1
             yield _case(record, stay, site)
     if not found:
-        raise InputError(f"{path} holds no ICU stay" + "".join(f": {why}" for why in doubted[:1]))
+        raise InputError(
+            "the FHIR data holds no ICU stay" + "".join(f": {why}" for why in doubted[:1])
+        )
 
 
 def _case(record: Record, stay: Stay, site: Site) -> Case:

@@ -33,7 +33,8 @@ def join_periods(periods: Iterable[_Period]) -> list[list[list[_Period]]]:
 
 
 def end_of(periods: Iterable[Period]) -> datetime | None:
-    ends = [period.end for period in periods]
+    """None if any period has no end, or one before its start."""
+    ends = [p.end if p.end and p.end >= p.start else None for p in periods]
     return max(filter(None, ends)) if all(ends) else None
 
 

@@ -2,9 +2,8 @@ import polars as pl
 import pytest
 
 from scoring.chart import DAY, Admission, Section, Source
-from scoring.features import day_one
 from tests.parts import open_data
-from tests.training.datasets.synthetic_tables import EICU, unit, write_tables
+from tests.training.datasets.synthetic_tables import EICU, unit, values, write_tables
 from tests.training.demos import demo_cases, demo_table
 from training.datasets import read_cases
 
@@ -21,10 +20,6 @@ def read(tmp_path):
         return list(read_cases(write_tables(tmp_path, EICU, patient=patient or [unit()], **rows)))
 
     return read
-
-
-def values(case):
-    return {name: feature.value for name, feature in day_one(case.chart).items()}
 
 
 def test_transfers_are_joined_and_step_down_units_are_not_icu(read):
@@ -93,6 +88,7 @@ def test_measurements_are_read_in_each_of_their_spellings(read):
         nurseAssessment=[
             (1, 5, 5, "Braden Scale", "Braden Score Total", "12"),
             (1, 5, 5, "Braden Scale", "Activity", "2. chairfast"),
+            (1, 5, 5, "Braden Scale", "Friction & Shear", "3. no apparent problem"),
         ],
         lab=[
             (1, 20, 20, "Base Deficit", 4),
@@ -112,6 +108,7 @@ def test_measurements_are_read_in_each_of_their_spellings(read):
         "gcs_last": 14,
         "braden_min": 12,
         "braden_activity_max": 2,
+        "braden_friction_max": 3,
         "base_excess_min": -4,
         "bilirubin_max": 0.2,
         "pf_ratio_min": 200,

@@ -24,7 +24,7 @@ def gather_history(database: Database, edition: Edition) -> None:
     }[edition]
     database.gather(
         "diagnoses_icd",
-        f"hadm_id INT, {columns}",
+        f"hadm_id BIGINT, {columns}",
         f"""SELECT stay, 0, {code}, {version},
             if(source.hadm_id = stays.hadm_id, '{Timing.DISCHARGE}', '{Timing.HISTORY}')
         FROM source JOIN admissions USING (hadm_id) JOIN stays USING (subject_id)
@@ -34,7 +34,7 @@ def gather_history(database: Database, edition: Edition) -> None:
         if table in database.tables:
             database.gather(
                 table,
-                f"hadm_id INT, text TEXT, {columns}",
+                f"hadm_id BIGINT, text TEXT, {columns}",
                 f"""SELECT stay, 0, '', NULL, text
                 FROM source JOIN stays USING (hadm_id) WHERE {summaries}""",
             )

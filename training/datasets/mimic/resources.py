@@ -124,7 +124,7 @@ def _gather_mimic_iv(database: Database) -> None:
         charted = tuple(sorted(codes_in("mimic-chart").keys() & _codes().keys()))
         database.gather(
             MEDS_EVENTS,
-            "subject_id INT, time TIMESTAMP, code TEXT, value DOUBLE",
+            "subject_id BIGINT, time TIMESTAMP, code TEXT, value DOUBLE",
             f"""SELECT stay, date_diff('second', intime, time) AS second,
                 split_part(code, '//', 2) AS item, value, NULL
             FROM source JOIN stays USING (subject_id)
@@ -149,7 +149,7 @@ def _gather_points(
     """Rows go by patient and time, as in FHIR, whichever unit or admission they are filed under."""
     database.gather(
         table,
-        f"subject_id INT, itemid INT, {columns}",
+        f"subject_id BIGINT, itemid INT, {columns}",
         f"""SELECT stay, date_diff('second', intime, charttime) AS second, {select}
         FROM source JOIN stays USING (subject_id)
         WHERE {_of_use()} AND abs(second) <= {DAY.total_seconds()} AND {where}""",
@@ -167,7 +167,7 @@ def _gather_treatments(database: Database, infusions: str, procedures: str) -> N
     ):
         database.gather(
             table,
-            f"subject_id INT, itemid INT, {columns}",
+            f"subject_id BIGINT, itemid INT, {columns}",
             f"""SELECT stay, date_diff('second', intime, starttime) AS second, {select},
                 strftime(endtime, '%Y-%m-%dT%H:%M:%SZ')
             FROM source JOIN stays USING (subject_id)

@@ -66,10 +66,10 @@ class _Patient(NamedTuple):
         return {"carevue": 2005, "both": 2008, "metavision": 2010}.get(period.system or "")
 
 
-_PERIOD = "hadm_id INT, intime TIMESTAMP, outtime TIMESTAMP"
+_PERIOD = "hadm_id BIGINT, intime TIMESTAMP, outtime TIMESTAMP"
 _PERIODS = {
-    Edition.III: f"icustay_id INT, {_PERIOD}, dbsource TEXT",
-    Edition.IV: f"stay_id INT, {_PERIOD}",
+    Edition.III: f"icustay_id BIGINT, {_PERIOD}, dbsource TEXT",
+    Edition.IV: f"stay_id BIGINT, {_PERIOD}",
 }
 
 
@@ -85,7 +85,7 @@ def find_stays(database: Database, edition: Edition) -> list[IcuStay]:
     first_services = dict(
         database.read(
             "services",
-            "hadm_id INT, transfertime TIMESTAMP, curr_service TEXT",
+            "hadm_id BIGINT, transfertime TIMESTAMP, curr_service TEXT",
             "SELECT hadm_id, arg_min(curr_service, transfertime) FROM source GROUP BY ALL",
         )
     )
@@ -117,14 +117,14 @@ def find_stays(database: Database, edition: Edition) -> list[IcuStay]:
 
 def _admissions(database: Database) -> dict[int, HospitalStay]:
     ethnicity = "ethnicity" if "ethnicity" in database.columns("admissions") else "race"
-    columns = f"""hadm_id INT, subject_id INT, admittime TIMESTAMP, dischtime TIMESTAMP,
+    columns = f"""hadm_id BIGINT, subject_id BIGINT, admittime TIMESTAMP, dischtime TIMESTAMP,
         deathtime TIMESTAMP, hospital_expire_flag BOOL, admission_type TEXT, {ethnicity} TEXT"""
     rows = database.records("admissions", columns, required=3)
     return {row[0]: HospitalStay(*_zoned(row)) for row in rows}
 
 
 def _mimic_iii_patients(database: Database) -> dict[int, _Patient]:
-    rows = database.records("patients", "subject_id INT, dob TIMESTAMP, gender TEXT", required=2)
+    rows = database.records("patients", "subject_id BIGINT, dob TIMESTAMP, gender TEXT", required=2)
     return {patient: _Patient(sex, (dob.year, dob.month, dob.day)) for patient, dob, sex in rows}
 
 
@@ -133,11 +133,13 @@ def _mimic_iv_patients(database: Database) -> dict[int, _Patient]:
     first_seen = dict(
         database.read(
             "transfers",
-            "subject_id INT, intime TIMESTAMP",
+            "subject_id BIGINT, intime TIMESTAMP",
             "SELECT subject_id, min(intime) FROM source GROUP BY ALL",
         )
     )
-    columns = "subject_id INT, anchor_age INT, anchor_year INT, anchor_year_group TEXT, gender TEXT"
+    columns = (
+        "subject_id BIGINT, anchor_age INT, anchor_year INT, anchor_year_group TEXT, gender TEXT"
+    )
     patients = {}
     for patient, age, year, group, sex in database.records("patients", columns, required=4):
         seen = first_seen.get(patient) or date.min
@@ -165,5 +167,5 @@ def _store(database: Database, stays: list[IcuStay], admissions: Iterable[Hospit
         for number, found in enumerate(stays)
     ]
     ends = [(admission.patient, admission.id, admission.end) for admission in admissions]
-    database.store("stays", "stay INT, subject_id INT, hadm_id INT, intime TIMESTAMP", starts)
-    database.store("admissions", "subject_id INT, hadm_id INT, dischtime TIMESTAMP", ends)
+    database.store("stays", "stay INT, subject_id BIGINT, hadm_id BIGINT, intime TIMESTAMP", starts)
+    database.store("admissions", "subject_id BIGINT, hadm_id BIGINT, dischtime TIMESTAMP", ends)
