@@ -1,16 +1,20 @@
 """A risk as a RiskAssessment or an Observation, of which the EHR gets one for each stay."""
 
-from datetime import UTC
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct, field
 
 from fhir_mapping.client import FhirClient, checked_id, query_string
-from fhir_mapping.datatypes import CodeableConcept, Element, Identifier, Quantity, Reference
+from fhir_mapping.concepts import IGNORED
+from fhir_mapping.datatypes import CodeableConcept, Coding, Element, Identifier, Quantity, Reference
 from fhir_mapping.errors import FhirError
+from fhir_mapping.site import Site
 from fhir_mapping.transport import FHIR_JSON
-from scoring.chart import Stay
+from scoring.chart import SAME_STAY_GAP, Stay
+from scoring.errors import InputError
 
 Kind: TypeAlias = Literal["RiskAssessment", "Observation"]
 
@@ -26,6 +30,7 @@ _SCORES = {
 
 class Estimate(Struct, frozen=True, kw_only=True):
     stay: Stay
+    stay_key: str
     score: str
     """`grace_icu` or `plos`."""
     percent: int | None
@@ -40,7 +45,17 @@ class Estimate(Struct, frozen=True, kw_only=True):
 
     @property
     def identifier(self) -> str:
-        return f"{self.stay.encounter}.{self.code}"
+        return f"{self.stay_key}.{self.code}"
+
+
+def refuse_loop(site_codes: Iterable[str], site: Site) -> None:
+    """A code that is both written and read would feed one score into the next."""
+    for token in (*site_codes, *(f"{SCORE_SYSTEM}|{code}" for code, _, _ in _SCORES.values())):
+        concept = site.codes.name(CodeableConcept((Coding(*token.split("|")),)))
+        if concept not in ("", IGNORED.name):
+            raise InputError(
+                f"scores cannot be written back as {token}, which is read as {concept}"
+            )
 
 
 def write_back(client: FhirClient, kind: Kind, estimate: Estimate, *, may_create: bool) -> bool:
@@ -115,17 +130,20 @@ class _Copy(Element, frozen=True):
     code: CodeableConcept = CodeableConcept()
     subject: Reference = Reference()
     encounter: Reference = Reference()
+    effective_date_time: datetime | None = None
     prediction: tuple[_Prediction, ...] = ()
     value_quantity: Quantity = Quantity()
     remarks: tuple[_Remark, ...] = field(name="note", default=())
 
     def is_of(self, estimate: Estimate) -> bool:
-        stay = estimate.stay
-        named = Identifier(ESTIMATE_SYSTEM, estimate.identifier) in self.identifier
+        stay, time = estimate.stay, self.effective_date_time
+        if self.subject.id != stay.patient:
+            return False
+        if names := [each.value for each in self.identifier if each.system == ESTIMATE_SYSTEM]:
+            return estimate.identifier in names
         coded = any(f"{c.system}|{c.code}" == _token(estimate) for c in self.code.coding)
-        return self.subject.id == stay.patient and (
-            named or (coded and self.encounter.id == stay.encounter)
-        )
+        same_day = time is not None and abs(time.astimezone(UTC) - stay.due) < SAME_STAY_GAP
+        return coded and same_day and self.encounter.id == stay.encounter
 
     def says(self, estimate: Estimate) -> bool:
         if self.status == WITHDRAWN or estimate.percent is None:

@@ -34,7 +34,7 @@ def list_(settings: "Settings", patient: str) -> None:
     with _open(settings).write() as tx:
         revisions = tx.assessments.of_patient(patient)
         for saved in revisions:
-            tx.audit.record(saved.scope, _operator(), "store list", patient, saved.id)
+            tx.audit.record(saved.scope, operator(), "store list", patient, saved.id)
     if not revisions:
         raise InputError(f"the store holds no assessment of the patient {patient}")
     rows = [_heading(saved) | as_row(saved.assessment) for saved in revisions]
@@ -133,7 +133,7 @@ def erase(settings: "Settings", patient: str, server: str | None, yes: bool) -> 
         raise InputError(f"{' and '.join(servers)} each have a patient {patient}: give --server")
     if not yes:
         click.confirm(f"Erase patient {patient} of {servers[0]} for good?", abort=True)
-    click.echo(f"Erased {database.erase(servers[0], patient, _operator())} assessments.")
+    click.echo(f"Erased {database.erase(servers[0], patient, operator())} assessments.")
 
 
 def _open(settings: "Settings") -> "Store":
@@ -147,7 +147,7 @@ def _look_up(database: "Store", assessment_id: str, action: str) -> tuple["Saved
         saved, chart = tx.assessments.get(assessment_id), tx.assessments.chart(assessment_id)
         if saved is None or chart is None:
             raise InputError(f"the store holds no assessment {assessment_id}")
-        tx.audit.record(saved.scope, _operator(), action, chart.stay.patient, saved.id)
+        tx.audit.record(saved.scope, operator(), action, chart.stay.patient, saved.id)
     return saved, chart
 
 
@@ -162,5 +162,6 @@ def _heading(saved: "Saved") -> dict[str, object]:
     }
 
 
-def _operator() -> str:
+def operator() -> str:
+    """Who the audit trail names for a command."""
     return f"account/{getpass.getuser()}"

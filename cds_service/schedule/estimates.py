@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cds_service.cards import wording
 from cds_service.schedule.settings import ScheduleSettings
+from cds_service.store import stay_key
 from fhir_mapping.write_back import Estimate
 from scoring.assessment import Assessment, GraceScore, PlosScore, Status, Unscored
 from scoring.chart import Stay
@@ -25,7 +26,14 @@ def estimates(
         else:
             percent, remarks = None, f"Withdrawn: {score.reason}."
         site_code = settings.write_back_codes.get(name)
-        yield Estimate(stay=stay, score=name, percent=percent, remarks=remarks, site_code=site_code)
+        yield Estimate(
+            stay=stay,
+            stay_key=stay_key(stay),
+            score=name,
+            percent=percent,
+            remarks=remarks,
+            site_code=site_code,
+        )
 
 
 def _remarks(score: GraceScore | PlosScore, stay: Stay, version: str) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cds_service.metrics import count_results
 from cds_service.schedule.estimates import estimates
 from cds_service.schedule.rounds import connect, horizon
-from cds_service.store import SITE, Followed, Scope, is_complete
+from cds_service.store import SITE, Followed, Scope, is_complete, stay_key
 from cds_service.store.jobs import Job
 from fhir_mapping.errors import NotFoundError, UnavailableError
 from fhir_mapping.live import LiveRecord
@@ -37,10 +37,11 @@ class FollowUp:
         stays = self._stays()
         with self._store.read() as tx:
             known = tx.ward.followed(self._job.server, self._job.patient)
-        self._current = current_stay(stays, self._site, self._now)
+        only_present = self._site.model_copy(update={"score_finished_stays": False})
+        self._current = current_stay(stays, only_present, self._now)
         failures = []
         for stay in stays:
-            before = known.pop(stay.encounter, Followed(stay=stay, on_ward=False))
+            before = known.pop(stay_key(stay), Followed(stay=stay, on_ward=False))
             try:
                 if self._needs_a_look(stay, before):
                     self._follow(stay, before)
@@ -65,13 +66,13 @@ class FollowUp:
             return []  # merged into another record, or deleted
 
     def _needs_a_look(self, stay: Stay, before: Followed) -> bool:
-        if before.on_ward or self._is_current(stay) or self._may_change(stay):
+        if before.on_ward or stay is self._current or self._may_change(stay):
             return True
         missed = stay.end and horizon(self._service, self._job, self._now) <= stay.end <= self._now
         return not before.settled and bool(missed or self._site.score_finished_stays)
 
     def _follow(self, stay: Stay, before: Followed) -> None:
-        followed = replace(before, stay=stay, on_ward=self._is_current(stay))
+        followed = replace(before, stay=stay, on_ward=stay is self._current)
         bar, assessment = bar_to_any_score(stay, self._now), None
         if bar and bar.status is Status.TOO_EARLY:
             # There is a score to take back if the stay's start was corrected.
@@ -128,14 +129,11 @@ class FollowUp:
 
     def _plan(self, stays: list[Stay]) -> None:
         recheck = self._now + timedelta(minutes=self._settings.recheck_minutes)
-        watched = [stay for stay in stays if self._is_current(stay) or self._may_change(stay)]
+        watched = [stay for stay in stays if stay is self._current or self._may_change(stay)]
         again = min([recheck, *(stay.due for stay in watched if stay.due > self._now)])
         with self._store.write(self._now) as tx:
             wanted = again if watched or self._job.listing else None
             tx.jobs.finish(self._job, wanted, self._job.since, urgent=again < recheck)
-
-    def _is_current(self, stay: Stay) -> bool:
-        return stay is self._current and stay.is_under_way(self._now)
 
     def _may_change(self, stay: Stay) -> bool:
         return stay.start <= self._now < stay.due + timedelta(hours=self._settings.late_hours)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from cds_service.store.jobs import Job, Kind
+from cds_service.trust.backend_services import own_client
 from fhir_mapping import census
 from fhir_mapping.client import FhirClient
 
@@ -21,7 +22,7 @@ RETENTION_EVERY = timedelta(minutes=10)
 
 def connect(service: "Service", job: Job) -> tuple["FhirServer", FhirClient]:
     [server, *_] = (each for each in service.settings.fhir_servers if each.url == job.server)
-    return server, service.own_client(server, time.monotonic() + JOB_SECONDS)
+    return server, own_client(server, time.monotonic() + JOB_SECONDS)
 
 
 def horizon(service: "Service", job: Job, now: datetime) -> datetime:

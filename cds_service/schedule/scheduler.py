@@ -15,6 +15,7 @@ from cds_service.schedule.follow_up import FollowUp
 from cds_service.schedule.rounds import apply_retention, catch_up, take_census
 from cds_service.store import StoreError
 from cds_service.store.jobs import EVERY_SERVER, Job, Kind, LeaseLostError
+from fhir_mapping.write_back import refuse_loop
 from scoring.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Scheduler:
     ) -> None:
         self._service, self._store, self._clock = service, service.store, clock
         self._settings = service.settings.schedule
+        refuse_loop(self._settings.write_back_codes.values(), service.settings.site)
         self._servers = [server.url for server in service.settings.fhir_servers if server.census]
         self._term = timedelta(seconds=self._settings.lease_seconds)
         self._in_hand: set[Job] = set()
@@ -67,7 +69,8 @@ class Scheduler:
         """Finish the jobs in hand, and take no more."""
         self._stopping.set()
         self._workers.shutdown()
-        self._timer.shutdown()
+        if self._timer.running:
+            self._timer.shutdown()
 
     def run_once(self, on_job: Callable[[], object] = lambda: None) -> None:
         self._timer.start()

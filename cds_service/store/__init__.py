@@ -29,7 +29,7 @@ from cds_service.store.migrations import migrate
 from cds_service.store.notes import Notes
 from cds_service.store.outcomes import Outcome, Outcomes
 from cds_service.store.removal import Removal
-from cds_service.store.scope import SITE, Scope
+from cds_service.store.scope import SITE, Scope, stay_key
 from cds_service.store.tickets import Sessions, Tokens
 from cds_service.store.ward import Bed, Followed, Ward
 from scoring.errors import InputError
@@ -46,6 +46,7 @@ __all__ = [
     "StoreError",
     "Transaction",
     "is_complete",
+    "stay_key",
 ]
 
 

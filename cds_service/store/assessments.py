@@ -12,7 +12,7 @@ from sqlalchemy import Row, bindparam, exists, insert, select, update
 
 from cds_service.store.database import Part
 from cds_service.store.notes import note_digest
-from cds_service.store.scope import Scope
+from cds_service.store.scope import Scope, stay_key
 from cds_service.store.tables import assessments, charts
 from scoring.assessment import Assessment, Status
 from scoring.chart import Chart, Stay
@@ -52,7 +52,7 @@ def as_saved(row: Row[Any]) -> Saved:
 
 
 _a = assessments.c
-_STAY_KEY = ("patient", "server", "encounter", "tenant")
+_STAY_KEY = ("patient", "server", "stay_key", "tenant")
 _OF_STAY = [_a[name] == bindparam(name) for name in _STAY_KEY]
 _LATEST = select(assessments).where(*_OF_STAY).order_by(_a.revision.desc()).limit(1)
 _LATEST_COMPLETE = _LATEST.where(_a.complete)
@@ -118,7 +118,7 @@ class Assessments(Part):
         """One complete revision for each stay of each server: the last, whoever asked for it."""
         later = assessments.alias()
         superseded = exists().where(
-            *(later.c[name] == _a[name] for name in ("patient", "server", "encounter")),
+            *(later.c[name] == _a[name] for name in ("patient", "server", "stay_key")),
             later.c.complete,
             (later.c.confirmed_at > _a.confirmed_at)
             | ((later.c.confirmed_at == _a.confirmed_at) & (later.c.id > _a.id)),
@@ -130,7 +130,7 @@ class Assessments(Part):
 
 
 def _key(scope: Scope, stay: Stay) -> dict[str, Any]:
-    values = (stay.patient, scope.server, stay.encounter, scope.tenant)
+    values = (stay.patient, scope.server, stay_key(stay), scope.tenant)
     return dict(zip(_STAY_KEY, values, strict=True))
 
 

@@ -32,7 +32,7 @@ class Words(TypeDecorator[str]):
 
 
 class Document(TypeDecorator[Any]):
-    """A value of the type `shape`, as JSON under Zstandard, which is quicker than writing it whole."""
+    """A value of the type `shape`, as JSON under Zstandard: quicker than writing it whole."""
 
     impl = LargeBinary
     cache_ok = True

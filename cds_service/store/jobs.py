@@ -124,7 +124,9 @@ class Jobs(Part):
 
     def longest_due(self, servers: Collection[str]) -> datetime | None:
         """When the oldest job that is waiting or running fell due."""
-        return self.db.scalar(select(func.min(jobs.c.due_at)).where(*_due(servers, self.now)))
+        query = select(func.min(jobs.c.due_at)).where(*_due(servers, self.now))
+        oldest: datetime | None = self.db.scalar(query)
+        return oldest
 
     def _release(self, job: Job, **values: object) -> None:
         self._update(job, lease=None, leased_until=None, **values)

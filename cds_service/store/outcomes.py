@@ -13,7 +13,7 @@ class Outcome(Struct, frozen=True):
 
     server: str
     patient: str
-    encounter: str
+    stay_key: str
     died_in_hospital: bool | None
     died_in_icu: bool | None
     icu_days: float | None
@@ -24,6 +24,6 @@ class Outcomes(Part):
         self.upsert(outcomes, **msgspec.structs.asdict(outcome))
 
     def by_stay(self) -> dict[tuple[str, str, str], Outcome]:
-        """Keyed by server, patient and Encounter."""
+        """Keyed by server, patient and `stay_key`."""
         rows = self.db.execute(select(*outcomes.c[Outcome.__struct_fields__]))
-        return {(row.server, row.patient, row.encounter): Outcome(*row) for row in rows}
+        return {(row.server, row.patient, row.stay_key): Outcome(*row) for row in rows}

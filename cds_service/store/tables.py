@@ -35,7 +35,7 @@ assessments = Table(
     Column("tenant", Words, nullable=False),
     Column("server", Words, nullable=False),
     Column("patient", Words, nullable=False),
-    Column("encounter", Words, nullable=False),
+    Column("stay_key", Words, nullable=False),
     Column("revision", Integer, nullable=False),
     Column("fingerprint", Words, nullable=False),
     Column("complete", Boolean, nullable=False),
@@ -44,7 +44,7 @@ assessments = Table(
     Column("scored_at", Instant, nullable=False),
     Column("confirmed_at", Instant, nullable=False, index=True),
     Column("assessment", Document(Assessment), nullable=False),
-    UniqueConstraint("patient", "server", "encounter", "tenant", "revision"),
+    UniqueConstraint("patient", "server", "stay_key", "tenant", "revision"),
 )
 
 charts = Table(
@@ -117,7 +117,7 @@ stays = Table(
     metadata,
     Column("patient", Words, primary_key=True),
     Column("server", Words, primary_key=True),
-    Column("encounter", Words, primary_key=True),
+    Column("stay_key", Words, primary_key=True),
     Column("on_ward", Boolean, nullable=False, index=True),
     Column("comfort_care", Boolean, nullable=False),
     Column("seen_at", Instant, nullable=False),
@@ -148,7 +148,7 @@ outcomes = Table(
     metadata,
     Column("patient", Words, primary_key=True),
     Column("server", Words, primary_key=True),
-    Column("encounter", Words, primary_key=True),
+    Column("stay_key", Words, primary_key=True),
     Column("died_in_hospital", Boolean),
     Column("died_in_icu", Boolean),
     Column("icu_days", Float),

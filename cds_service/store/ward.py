@@ -8,6 +8,7 @@ from sqlalchemy import delete, select
 
 from cds_service.store.assessments import Saved, as_saved
 from cds_service.store.database import Part
+from cds_service.store.scope import stay_key
 from cds_service.store.tables import assessments, jobs, stays
 from scoring.chart import Stay
 
@@ -66,10 +67,10 @@ class Ward(Part):
         return sorted(beds, key=lambda bed: bed.stay.start, reverse=True)
 
     def followed(self, server: str, patient: str) -> dict[str, Followed]:
-        """The patient's stays, past ones too, by Encounter."""
+        """The patient's stays, past ones too, by their `stay_key`."""
         query = select(*stays.c[Followed.__struct_fields__])
         rows = self.db.execute(query.where(stays.c.server == server, stays.c.patient == patient))
-        return {row.stay.encounter: Followed(**row._asdict()) for row in rows}
+        return {stay_key(row.stay): Followed(**row._asdict()) for row in rows}
 
     def put(self, server: str, followed: Followed) -> None:
         row = msgspec.structs.asdict(followed) | _key(server, followed.stay)
@@ -80,4 +81,4 @@ class Ward(Part):
 
 
 def _key(server: str, stay: Stay) -> dict[str, str]:
-    return {"server": server, "patient": stay.patient, "encounter": stay.encounter}
+    return {"server": server, "patient": stay.patient, "stay_key": stay_key(stay)}

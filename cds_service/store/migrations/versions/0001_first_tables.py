@@ -17,7 +17,7 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text, nullable=False),
         sa.Column("server", sa.Text, nullable=False),
         sa.Column("patient", sa.Text, nullable=False),
-        sa.Column("encounter", sa.Text, nullable=False),
+        sa.Column("stay_key", sa.Text, nullable=False),
         sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("fingerprint", sa.Text, nullable=False),
         sa.Column("complete", sa.Boolean, nullable=False),
@@ -28,7 +28,7 @@ def upgrade() -> None:
         sa.Column("assessment", sa.LargeBinary, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_assessments"),
         sa.UniqueConstraint(
-            "patient", "server", "encounter", "tenant", "revision", name="uq_assessments_patient"
+            "patient", "server", "stay_key", "tenant", "revision", name="uq_assessments_patient"
         ),
     )
     op.create_index("ix_assessments_confirmed_at", "assessments", ["confirmed_at"])
@@ -76,11 +76,11 @@ def upgrade() -> None:
         "outcomes",
         sa.Column("patient", sa.Text, nullable=False),
         sa.Column("server", sa.Text, nullable=False),
-        sa.Column("encounter", sa.Text, nullable=False),
+        sa.Column("stay_key", sa.Text, nullable=False),
         sa.Column("died_in_hospital", sa.Boolean),
         sa.Column("died_in_icu", sa.Boolean),
         sa.Column("icu_days", sa.Float),
-        sa.PrimaryKeyConstraint("patient", "server", "encounter", name="pk_outcomes"),
+        sa.PrimaryKeyConstraint("patient", "server", "stay_key", name="pk_outcomes"),
     )
     op.create_table(
         "tickets",
@@ -140,7 +140,7 @@ def upgrade() -> None:
         "stays",
         sa.Column("patient", sa.Text, nullable=False),
         sa.Column("server", sa.Text, nullable=False),
-        sa.Column("encounter", sa.Text, nullable=False),
+        sa.Column("stay_key", sa.Text, nullable=False),
         sa.Column("on_ward", sa.Boolean, nullable=False),
         sa.Column("comfort_care", sa.Boolean, nullable=False),
         sa.Column("seen_at", INSTANT, nullable=False),
@@ -154,7 +154,7 @@ def upgrade() -> None:
             name="fk_stays_assessment_id",
             ondelete="SET NULL",
         ),
-        sa.PrimaryKeyConstraint("patient", "server", "encounter", name="pk_stays"),
+        sa.PrimaryKeyConstraint("patient", "server", "stay_key", name="pk_stays"),
     )
     op.create_index("ix_stays_assessment_id", "stays", ["assessment_id"])
     op.create_index("ix_stays_on_ward", "stays", ["on_ward"])

@@ -1,0 +1,1 @@
+"""Scoring a past cohort from files."""

@@ -1,0 +1,114 @@
+"""A past cohort from files: grouped by patient here, scored on every core or on a Dask cluster."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from importlib.metadata import version
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cds_service.batch.journal import Journal
+from cds_service.batch.output import Output
+from cds_service.batch.worker import Recipe, Result, score_patient
+from cds_service.file_scoring import Tally
+from fhir_mapping.files import read_packed
+from fhir_mapping.sources import list_files
+from fhir_mapping.spool import Packed
+from scoring.errors import InputError
+from scoring.model_folder import fingerprint
+from scoring.models import load_assessor
+from scoring.notes import load_note_model
+
+if TYPE_CHECKING:
+    from cds_service.settings import Settings
+
+DASK_PATIENCE_SECONDS = 10
+
+
+def score_cohort(
+    paths: Sequence[Path],
+    output: Output,
+    settings: "Settings",
+    *,
+    workers: int | str | None,
+    say: Callable[[str], None],
+    on_patient: Callable[[], object],
+) -> tuple[Tally, int]:
+    """`workers` is a number of processes, a Dask scheduler's address, or None for every core.
+
+    Returns what came of the records, and how many patients failed.
+    """
+    files = list_files(paths)
+    if output.path.resolve() in {file.resolve() for file in files}:
+        raise InputError(f"{output.path} is one of the files to be read: write somewhere else")
+    assessor = load_assessor(settings.models, load_note_model(settings.note_model, lazy=True))
+    site, release = settings.site, version("icu-risk")
+    models = (assessor.grace_icu, assessor.plos, settings.note_model, assessor.notes.version)
+    recipe = pickle.dumps(Recipe(release, site, *models, output.as_row))
+    sources = [*files, *filter(None, [site.code_map]), *site.value_sets.values()]
+    run = fingerprint([release, assessor.versions, site.model_dump_json(), *map(_stamp, sources)])
+
+    with closing(Journal(output.path, run)) as journal, _pool(workers) as score_all:
+        if done := journal.patients():
+            say(f"Going on from an earlier run, which scored {len(done)} patients.")
+        say(f"Grouping {len(files)} files by patient.")
+        waiting = (each for each in read_packed(files, site, say) if each.patient_id not in done)
+        for result in score_all(recipe, waiting):
+            if isinstance(result, InputError):
+                raise result
+            journal.add(result)
+            on_patient()
+        output.write(row for result in journal.results() for row in result.rows)
+        totals = _totals(journal.results())
+        journal.clear()
+    return totals
+
+
+def _stamp(file: Path) -> tuple[str, int, int]:
+    try:
+        status = file.stat()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    return str(file.resolve()), status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def _pool(workers: int | str | None) -> Iterator[Callable[..., Iterable[Result | InputError]]]:
+    """Loky starts its workers afresh instead of forking, so torch is safe in any of them."""
+    from joblib import Parallel, delayed, parallel_config
+
+    def score_all(recipe: bytes, patients: Iterator[Packed]) -> Any:
+        first = list(islice(patients, 1))  # so that a bad file is met before any worker starts
+        tasks = (delayed(score_patient)(recipe, each) for each in chain(first, patients))
+        return Parallel(return_as="generator_unordered")(tasks)
+
+    if not isinstance(workers, str):
+        with parallel_config("loky", n_jobs=workers or -1):
+            yield score_all
+        return
+    with _dask_client(workers), parallel_config("dask", n_jobs=-1):
+        yield score_all
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+
+        return Client(address, timeout=DASK_PATIENCE_SECONDS)
+    except ModuleNotFoundError:
+        raise InputError("--dask needs Dask: install icu-risk with its `train` extra") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+
+
+def _totals(results: Iterable[Result]) -> tuple[Tally, int]:
+    total, failed = Tally(), 0
+    for result in results:
+        failed += result.failed
+        total.stays += result.tally.stays
+        total.missed += result.tally.missed
+        total.dropped.update(result.tally.dropped)
+        for advice, units in result.tally.unrecognised.items():
+            total.unrecognised.setdefault(advice, set()).update(units)
+    return total, failed

@@ -1,0 +1,131 @@
+"""`icu-risk batch`: one pass over the ward, or a past cohort."""
+
+import time
+from contextlib import closing
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cds_service.cli.options import with_settings
+from cds_service.cli.store import operator
+from cds_service.cli.terminal import remark
+from scoring.errors import InputError
+
+if TYPE_CHECKING:
+    from cds_service.batch.output import Output
+    from cds_service.settings import Settings
+    from cds_service.store import Bed
+    from scoring.assessment import Assessment
+    from scoring.assessor import Assessor
+
+PROGRESS_SECONDS = 5
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), help="A .csv, .parquet or .ndjson file.")
+@click.option("--export", "group", metavar="GROUP", help="First $export this Group's id into PATH.")
+@click.option("--server", metavar="URL", help="The server for --export, if several are set.")
+@click.option("--jobs", type=click.IntRange(min=1), help="Processes.  [default: every core]")
+@click.option("--dask", metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")
+@with_settings
+def batch(
+    settings: "Settings",
+    paths: tuple[Path, ...],
+    out: Path | None,
+    group: str | None,
+    server: str | None,
+    jobs: int | None,
+    dask: str | None,
+) -> None:
+    """Score a past cohort from FHIR files or, with no PATH, the ward once.
+
+    A cohort that was stopped goes on from where it was when the same command is run again.
+    """
+    from cds_service.batch.output import Output
+
+    if (group and len(paths) != 1) or (server and not group):
+        raise click.UsageError("use --export GROUP [--server URL] with one folder as PATH")
+    if (jobs and dask) or ((jobs or dask) and not paths):
+        raise click.UsageError("give --jobs or --dask, and only with a PATH")
+    output = Output(out) if out else None
+    if not paths:
+        failed = _one_pass(settings, output)
+    elif output is None:
+        raise click.UsageError("a cohort needs --out FILE")
+    else:
+        if group:
+            _export(settings, server, group, paths[0])
+        failed = _cohort(settings, paths, output, dask or jobs)
+    if failed:
+        raise click.ClickException(f"{failed} failed, as said above; the rest are done")
+
+
+def _cohort(
+    settings: "Settings", paths: tuple[Path, ...], output: "Output", workers: int | str | None
+) -> int:
+    from cds_service.batch.cohort import score_cohort
+
+    tally, failed = score_cohort(
+        paths, output, settings, workers=workers, say=remark, on_patient=_Progress("patients")
+    )
+    for line in (*tally.remarks(), f"Wrote {tally.stays} ICU stays to {output.path}."):
+        remark(line)
+    return failed
+
+
+def _export(settings: "Settings", url: str | None, group: str, folder: Path) -> None:
+    from cds_service.trust.backend_services import own_client
+    from fhir_mapping.bulk import export
+
+    servers = [each for each in settings.fhir_servers if not url or each is settings.server(url)]
+    if len(servers) != 1:
+        raise InputError("--export needs one of the settings' fhir_servers, named by --server")
+    remark(f"Exporting into {folder}.")
+    export(own_client(servers[0]), group, folder, settings.site)
+
+
+def _one_pass(settings: "Settings", output: "Output | None") -> int:
+    from cds_service import schedule
+    from cds_service.logs import configure_logging
+    from cds_service.service import Service
+
+    servers = schedule.watched_servers(settings)
+    configure_logging()
+    with closing(Service(settings)) as service:
+        schedule.run_once(service, _Progress("jobs"))
+        with service.store.write() as tx:
+            beds = [bed for server in servers for bed in tx.ward.beds(server)]
+            failing = [job for job in tx.jobs.failing() if job.server in servers]
+            if output:
+                tx.audit.record_ward(operator(), "batch", beds)
+    if output:
+        output.write(output.as_row(_assessment(bed, service.assessor, tx.now)) for bed in beds)
+    for job in failing:
+        remark(f"{f'Patient/{job.patient}' if job.patient else f'The {job.kind}'}: {job.problem}")
+    remark(f"{len(beds)} patients are in ICU.")
+    return len(failing)
+
+
+def _assessment(bed: "Bed", assessor: "Assessor", now: datetime) -> "Assessment":
+    from scoring.chart import Chart
+
+    if bed.saved:
+        return bed.saved.assessment
+    return assessor.assess(Chart(stay=bed.stay, unreadable=bed.problem or "not read yet"), now)
+
+
+class _Progress:
+    """A line every few seconds, which suits a log as well as a terminal."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit, self._done, self._said_at = unit, count(1), time.monotonic()
+
+    def __call__(self) -> None:
+        done, now = next(self._done), time.monotonic()
+        if now - self._said_at >= PROGRESS_SECONDS:
+            self._said_at = now
+            remark(f"{done} {self._unit} done.")

@@ -1,0 +1,93 @@
+"""A synthetic hospital on a real FHIR server, and a scheduler whose clock the test moves."""
+
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+from cds_service.schedule.scheduler import Scheduler
+from cds_service.service import Service
+from cds_service.settings import Settings
+from tests import resources as fhir
+from tests.resources import CATEGORY, START, coded, ref
+
+LABS = {
+    "2951-2": (140, "mmol/L"),
+    "2823-3": (4, "mmol/L"),
+    "1963-8": (24, "mmol/L"),
+    "3094-0": (15, "mg/dL"),
+}
+UNITS = [
+    fhir.location("micu", "ICU", name="Medical ICU"),
+    fhir.location("sicu", "ICU", name="Surgical ICU"),
+    fhir.location("bed-1", partOf=ref("Location/micu")),
+    fhir.location("ward", "HU", name="General ward"),
+]
+
+
+def visit(patient, start=0, end=None, place="bed-1", **fields):
+    where = {"location": ref(f"Location/{place}"), "period": fhir.period(start, end)}
+    usual = {"subject": ref(f"Patient/{patient}"), "location": [where]}
+    return fhir.encounter(f"{patient}-icu", start, end, **usual | fields)
+
+
+def result(patient, observation, category="laboratory"):
+    return observation | {
+        "id": f"{patient}-{observation['code']['coding'][0]['code']}",
+        "subject": ref(f"Patient/{patient}"),
+        "category": [coded(CATEGORY, category)],
+    }
+
+
+def lactate(patient, value, hour=2, **fields):
+    return result(patient, fhir.observation("2524-7", value, "mmol/L", hour, **fields))
+
+
+def admitted(patient, start=0, end=None, **fields):
+    """Enough of a first day for both risks."""
+    labs = [fhir.observation(code, *value, hour=start + 1) for code, value in LABS.items()]
+    return [
+        fhir.patient(id=patient),
+        visit(patient, start, end, **fields),
+        *(result(patient, vital, "vital-signs") for vital in fhir.vitals(start + 1)),
+        *(result(patient, lab) for lab in labs),
+    ]
+
+
+class Watch:
+    def __init__(self, service, server):
+        self.service, self.store, self.server, self.now = service, service.store, server, START
+        self.scheduler = Scheduler(service, lambda: self.now)
+
+    def at(self, hours, minutes=0):
+        """Run what is due then. Returns the ward, by patient."""
+        self.now = START + timedelta(hours=hours, minutes=minutes)
+        self.scheduler.run_due()
+        with self.store.read() as tx:
+            return {bed.stay.patient: bed for bed in tx.ward.beds(self.server.base)}
+
+    def revisions(self, patient):
+        with self.store.read() as tx:
+            return tx.assessments.of_patient(patient)
+
+    def failing(self):
+        with self.store.read() as tx:
+            return {job.patient or job.kind: job for job in tx.jobs.failing()}
+
+    def written(self, patient, kind="RiskAssessment"):
+        found = self.server.search(f"{kind}?patient=Patient/{patient}")
+        return {r["identifier"][0]["value"].split(".")[-1]: r for r in found if "identifier" in r}
+
+    def writes(self):
+        """The methods of the writes since this was last asked."""
+        seen = (line.split() for line in self.server.requests_seen())
+        return [method for method, path in seen if method != "GET" and path.count("/") > 1]
+
+
+@contextmanager
+def watching(server, folder, census="encounters", write_back="RiskAssessment", **settings):
+    watched = {"url": server.base, "census": census, "write_back": write_back}
+    database = f"sqlite:///{folder}/store.db"
+    chosen = Settings(database_url=database, note_model="none", fhir_servers=[watched], **settings)
+    with closing(Service(chosen)) as service:
+        watch = Watch(service, server)
+        service.on_close(watch.scheduler.shutdown)
+        yield watch
