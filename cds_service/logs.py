@@ -27,8 +27,10 @@ class JsonFormatter(logging.Formatter):
         if record.name.startswith(_OURS):
             line["message"] = record.getMessage()
             line |= {key: value for key, value in vars(record).items() if key not in _STANDARD}
-        elif record.name == "gunicorn.error" and record.funcName not in ("handle_error", "handle"):
-            line["message"] = str(record.msg) if record.exc_info else record.getMessage()
+        elif record.name == "gunicorn.error":
+            # What it says about a request quotes it, after a colon or as an argument.
+            quotes = "request" in (template := str(record.msg)).lower()
+            line["message"] = template.partition(":")[0] if quotes else record.getMessage()
         else:
             line["message"] = f"logged by {record.module}.{record.funcName}"
         if current := request_id.get():

@@ -61,4 +61,5 @@ def _finish(response: Response) -> Response:
     if request.blueprint != operations.name or status != 200:
         log.info("request", extra={"route": route, "status": status, "ms": round(1000 * seconds)})
     response.headers["X-Request-ID"] = str(request_id.get())
+    request_id.set(None)
     return response

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
+from gunicorn.glogging import Logger
 
 from scoring.errors import InputError
 
@@ -29,9 +30,8 @@ def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int =
         "threads": THREADS,
         "timeout": FIRST_START_SECONDS,
         "graceful_timeout": 30,
-        "loglevel": logging.getLevelName(logging.getLogger(__name__).getEffectiveLevel()),
         "control_socket_disable": True,
-        "on_starting": _log_through_root,
+        "logger_class": _Logger,
         "worker_exit": _close_service,
     }
     if workers > 1 and "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
@@ -61,9 +61,12 @@ class _Server(BaseApplication):  # type: ignore[misc]
             sys.exit(Arbiter.WORKER_BOOT_ERROR)
 
 
-def _log_through_root(arbiter: Any) -> None:
-    logger = logging.getLogger("gunicorn.error")
-    logger.handlers, logger.propagate = [], True
+class _Logger(Logger):  # type: ignore[misc]
+    def setup(self, cfg: object) -> None:
+        """Leave the format to our own handler, and take our level."""
+        super().setup(cfg)
+        self.error_log.handlers, self.error_log.propagate = [], True
+        self.error_log.setLevel(logging.getLogger(__name__).getEffectiveLevel())
 
 
 def _close_service(arbiter: Any, worker: Any) -> None:

@@ -1,0 +1,45 @@
+"""Prints each figure beside its baseline from the same run."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from benchmarks import exports, hooks
+from benchmarks.figures import Figure
+
+
+def _notes(folder, peer):
+    from benchmarks.notes import longformer_seconds
+
+    timing, work = longformer_seconds(), "Longformer-base, a chunk of real length"
+    yield Figure(f"{work}, same note score", timing.served, "stock transformers", timing.stock, 5)
+    yield Figure(f"{work}, exact fp32", timing.exact, "stock transformers", timing.stock, 2)
+
+
+def _evaluation(folder, peer):
+    from benchmarks.evaluation import bootstrap_seconds
+
+    ours, loop = bootstrap_seconds()
+    yield Figure("Evaluation, 500 resamples of 30,000 rows", ours, "a scikit-learn loop", loop, 10)
+
+
+PARTS = {
+    "hooks": hooks.figures,
+    "exports": exports.figures,
+    "notes": _notes,
+    "evaluation": _evaluation,
+}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--peer", help="A Python that has HealthChain.")
+def main(parts, peer):
+    for name in parts or PARTS:
+        with TemporaryDirectory() as folder:
+            for figure in PARTS[name](Path(folder), peer):
+                click.echo(figure)
+
+
+main()
