@@ -99,7 +99,7 @@ def _synthetic_note(seed: int, tokens_in: Callable[[str], int]) -> Note:
 
 
 if __name__ == "__main__":
-    timing = longformer_seconds(*map(Path, sys.argv[1:2]), count=30 if sys.argv[1:] else 8)
+    timing = longformer_seconds(Path(sys.argv[1]), 24) if sys.argv[1:] else longformer_seconds()
     for name, seconds in zip(("stock", "exact", "served"), timing, strict=False):
         print(f"{name:7}{seconds * 1000:7.0f} ms{timing.stock / seconds:6.1f} times")
     print(f"recomputed: {timing.recomputed:.0%}")

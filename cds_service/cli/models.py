@@ -7,18 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from cds_service.cli.options import with_settings
+from cds_service.cli.reports import FILE, out_option
 from scoring.errors import InputError
 from training.notes.recipe import PAPER_BASE
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
-
-out_option = click.option(
-    "--out",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for the model, which the `note_model` setting can then name.",
-)
 
 
 @click.group()
@@ -46,7 +40,7 @@ def list_models(settings: "Settings") -> None:
 
 @models.command()
 @click.argument("name", default="starter")
-@out_option
+@out_option()
 def fetch(name: str, out: Path) -> None:
     """Download a note model into a folder that works with no network.
 
@@ -64,8 +58,8 @@ def fetch(name: str, out: Path) -> None:
 
 
 @models.command("import")
-@click.argument("checkpoint", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@out_option
+@click.argument("checkpoint", type=FILE)
+@out_option()
 @click.option("--tokenizer", default=PAPER_BASE, show_default=True, help="A hub name or a folder.")
 def import_model(checkpoint: Path, out: Path, tokenizer: str) -> None:
     """Convert the checkpoint of GRACE-ICU's authors, without running any code in it."""

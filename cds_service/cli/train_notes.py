@@ -1,19 +1,21 @@
 """`icu-risk train notes` and `icu-risk train starter`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cds_service.cli.models import out_option, refuse_model_in
+from cds_service.cli.models import refuse_model_in
+from cds_service.cli.reports import DATA, out_option
 from training.notes.recipe import PAPER_SEARCH, Recipe
 
-data_argument = click.argument("data", type=click.Path(exists=True, path_type=Path))
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @click.command(context_settings={"show_default": True})
-@data_argument
-@out_option
+@click.argument("data", type=DATA)
+@out_option()
 @click.option("--base", default=Recipe.base, help="The model to start from: a hub name or folder.")
 @click.option(
     "--learning-rate",
@@ -31,27 +33,32 @@ def notes(data: Path, out: Path, search: bool, **recipe: Any) -> None:
     """Fine-tune a note classifier on DATA. Run it again to resume."""
     refuse_model_in(out)
 
-    from training.datasets import read_cases
-    from training.notes.finetune import fine_tune
-    from training.table import feature_table
+    from training.notes.finetune import check_base, fine_tune
 
+    check_base(recipe["base"])
     if search:
         recipe["learning_rates"] = PAPER_SEARCH
-    _show(fine_tune(feature_table(read_cases(data)), Recipe(**recipe), out), out)
+    _show(fine_tune(_table(data), Recipe(**recipe), out), out)
 
 
 @click.command()
-@data_argument
-@out_option
+@click.argument("data", type=DATA)
+@out_option()
 def starter(data: Path, out: Path) -> None:
     """Train the starter note model's head on DATA."""
     refuse_model_in(out)
 
-    from training.datasets import read_cases
     from training.notes.starter import train_starter
+
+    _show(train_starter(_table(data), out), out)
+
+
+def _table(data: Path) -> "pl.DataFrame":
+    from training.datasets import read_cases
+    from training.evaluation.progress import progress
     from training.table import feature_table
 
-    _show(train_starter(feature_table(read_cases(data)), out), out)
+    return feature_table(progress(read_cases(data), "Reading stays"))
 
 
 def _show(provenance: dict[str, Any], out: Path) -> None:

@@ -1,6 +1,7 @@
 """The note term of GRACE-ICU. Importing this does not import torch; loading a model does."""
 
 import logging
+import os
 from pathlib import Path
 from threading import Lock
 
@@ -9,12 +10,23 @@ from scoring.assessor import NoNoteModel, NoteScorer
 from scoring.chart import Note
 from scoring.errors import InputError
 from scoring.model_folder import BUNDLED
-from scoring.notes.folder import CLASSIFIER_FILES, model_folder, note_model, read_manifest
+from scoring.notes.folder import (
+    CLASSIFIER_FILES,
+    NOTE_MODEL_FILE,
+    TOKENIZER_FILES,
+    model_folder,
+    note_model,
+    read_manifest,
+)
 from scoring.notes.model import NoteModel
 
 __all__ = ["NoteModel", "find_note_model", "load_note_model", "note_folder"]
 
 log = logging.getLogger(__name__)
+
+# torch reads this when it is imported. By default its threads spin while they wait for each other,
+# which makes a note cost five times as much when the cores are busy with other work.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def load_note_model(name_or_folder: str | Path, *, lazy: bool = False) -> NoteScorer:
@@ -41,7 +53,7 @@ def find_note_model(name_or_folder: str | Path) -> NoteModel:
 def note_folder(name_or_folder: str | Path) -> Path:
     if name_or_folder == NoteModelKind.STARTER:
         return BUNDLED
-    return model_folder(name_or_folder, CLASSIFIER_FILES)
+    return model_folder(name_or_folder, CLASSIFIER_FILES, (NOTE_MODEL_FILE, *TOKENIZER_FILES))
 
 
 def _starter_or_none(starter: NoteModel) -> NoteScorer:

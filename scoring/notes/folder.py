@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,8 @@ from scoring.notes.model import Network, NoteModel
 
 NOTE_MODEL_FILE = "note_model.json"
 ENCODER_FILES = ("config.json", "model.safetensors", "tokenizer.json")
+CLASSIFIER_FILES = ("config.json", "model*.safetensors*")
 TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model")
-CLASSIFIER_FILES = (NOTE_MODEL_FILE, "config.json", "model*.safetensors*", *TOKENIZER_FILES)
 HUB_TIMEOUT_S = 5
 
 
@@ -55,7 +56,8 @@ def note_model(folder: Path, manifest: Manifest) -> NoteModel:
     if manifest.head:
         weights, load = manifest.head.encoder_digest, partial(_starter, folder, manifest.head)
     elif any(folder.glob("model*.safetensors")):
-        weights, load = digest(folder, CLASSIFIER_FILES[1:]), partial(_classifier, folder, manifest)
+        weights = digest(folder, CLASSIFIER_FILES + TOKENIZER_FILES)
+        load = partial(_classifier, folder, manifest)
     else:
         raise InputError(
             f"{folder} has no model.safetensors (`icu-risk models import` converts a checkpoint)"
@@ -77,10 +79,12 @@ def model_files(folder: Path) -> list[Path]:
     """Every file that the model needs. The starter's encoder may lie elsewhere."""
     if head := read_manifest(folder).head:
         return [folder / NOTE_MODEL_FILE, *_matching(_encoder_folder(folder, head), ENCODER_FILES)]
-    return _matching(folder, CLASSIFIER_FILES)
+    return _matching(folder, (NOTE_MODEL_FILE, *CLASSIFIER_FILES, *TOKENIZER_FILES))
 
 
-def model_folder(name_or_folder: str | Path, files: Sequence[str]) -> Path:
+def model_folder(
+    name_or_folder: str | Path, needed: Sequence[str], optional: Sequence[str] = ()
+) -> Path:
     """The folder itself, or the cached copy of a hub model. Only a first use needs the network."""
     if Path(name_or_folder).is_dir():
         return Path(name_or_folder)
@@ -88,13 +92,16 @@ def model_folder(name_or_folder: str | Path, files: Sequence[str]) -> Path:
     from huggingface_hub import model_info, snapshot_download
 
     name = str(name_or_folder)
-    download = partial(snapshot_download, name, allow_patterns=list(files), ignore_patterns="*/*")
+    download = partial(
+        snapshot_download, name, allow_patterns=[*needed, *optional], ignore_patterns="*/*"
+    )
     try:
-        try:
-            return Path(download(local_files_only=True))
-        except FileNotFoundError:
-            model_info(name, timeout=HUB_TIMEOUT_S)  # a download would wait on a firewall for ever
-            return Path(download())
+        with suppress(FileNotFoundError):
+            cached = Path(download(local_files_only=True))
+            if all(any(cached.glob(file)) for file in needed):  # other programs cache just a part
+                return cached
+        model_info(name, timeout=HUB_TIMEOUT_S)  # a download would wait on a firewall for ever
+        return Path(download())
     except Exception as error:  # the hub's client raises its HTTP library's errors as well
         raise InputError(
             f"{name} is not a folder here, and could not be downloaded ({type(error).__name__})"

@@ -1,8 +1,8 @@
 """SHAP values for a note's words, toward death or survival.
 
 They are Owen values over a hierarchy of phrases, as from the Partition explainer that the shap
-library uses for text. That library is not imported: it needs pandas, and compiles code on its first
-call while holding the interpreter, which would stall hooks.
+library uses for text. That library is not imported: it would bring pandas and numba into the
+service, and its first use holds the interpreter for seconds, which would stall hooks.
 """
 
 import heapq

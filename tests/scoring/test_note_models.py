@@ -158,7 +158,7 @@ def test_a_longformers_draft_is_within_its_margin_on_other_text(tmp_path):
     folder = save_classifier(tmp_path, "longformer", attention_window=64, initializer_range=0.1)
     network, texts = load_note_model(folder).warm_up(), chunks(LONG) + chunks(SICK)
     if not int8_is_quicker(best_device()):
-        pytest.skip("drafts are made on x86 processors only")
+        pytest.skip("drafts are made only on an x86 processor, with no GPU")
     assert network.draft(texts) != network.exact(texts)
     assert network.draft(texts) == pytest.approx(network.exact(texts), abs=network.margin)
 

@@ -31,6 +31,11 @@ CHECKPOINTS_PER_RUN = 10
 FEWEST_DEATHS = 5
 
 
+def check_base(base: str) -> None:
+    """Reading a whole database is slow, so a base that cannot be had is reported before it."""
+    load_tokenizer(base, _base_model(base).config.vocab_size)
+
+
 def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
     """Write a `site` model into a folder, and return its provenance.
 
@@ -88,7 +93,8 @@ class _Run:
 
     def __init__(self, recipe: Recipe, rate: float, folder: Path) -> None:
         arguments = _arguments(recipe, rate, folder)
-        model = _base_model(recipe.base, arguments.seed)
+        torch.manual_seed(arguments.seed)  # for the new head
+        model = _base_model(recipe.base)
         tokenizer = load_tokenizer(recipe.base, model.config.vocab_size)
         self._tokens = chunk_tokens(tokenizer, model.config)
         self.trainer = Trainer(
@@ -133,8 +139,7 @@ def _arguments(recipe: Recipe, rate: float, folder: Path) -> Any:
     return arguments
 
 
-def _base_model(base: str, seed: int) -> Any:
-    torch.manual_seed(seed)  # for the new head
+def _base_model(base: str) -> Any:
     try:
         return AutoModelForSequenceClassification.from_pretrained(
             base,
