@@ -7,10 +7,8 @@ from msgspec.structs import asdict
 
 from cds_service.csv_output import write_csv
 from cds_service.settings import FhirServer, Settings
-from cds_service.trust.backend_services import BackendTokens
-from cds_service.trust.own_key import OwnKey
+from cds_service.trust.backend_services import own_client
 from fhir_mapping import census
-from fhir_mapping.client import FhirClient
 from fhir_mapping.doctor.sample import Sampled, from_server, recent_patients
 from fhir_mapping.doctor.suggestions import MapRow, mapped_already
 from fhir_mapping.doctor.survey import Report, survey
@@ -53,11 +51,7 @@ def _from_server(
     url: str, patients: Sequence[str], size: int, settings: Settings
 ) -> Iterator[Sampled]:
     server = settings.server(url) or FhirServer.model_construct(url=url)
-    client = FhirClient(server.url)
-    if server.token_url and server.client_id and server.private_key_file:
-        key = OwnKey.read(server.private_key_file)
-        tokens = BackendTokens(server.token_url, server.client_id, key, server.scope)
-        client = FhirClient(server.url, tokens)
+    client = own_client(server)
     client.check_version()
     try:
         patients = patients or (

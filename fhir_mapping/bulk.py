@@ -52,7 +52,7 @@ class _State(Struct):
     complete: bool = False
 
 
-def export(client: FhirClient, group: str, folder: Path, site: Site | None = None) -> None:
+def export(client: FhirClient, group: str, folder: Path, site: Site) -> None:
     """Fill `folder` with NDJSON and the notes' attachments, going on from any earlier try."""
     group_url = f"{client.base}/Group/{checked_id(group.removeprefix('Group/'))}"
     state = _saved_state(folder, group_url) or _kick_off(client.transport, group_url)
@@ -71,7 +71,7 @@ def export(client: FhirClient, group: str, folder: Path, site: Site | None = Non
     for number, file in enumerate(manifest.output):
         kind = file.type if file.type.isalpha() else "Resource"
         path = _download(client.transport, file.url, folder / f"{kind}.{number:04}.ndjson")
-        notes += list(_attachments(path, site or Site())) if kind == "DocumentReference" else []
+        notes += list(_attachments(path, site)) if kind == "DocumentReference" else []
     _save_binaries(client, notes, folder / "Binary.ndjson")
     state.complete = True
     (folder / STATE_FILE).write_bytes(msgspec.json.encode(state))

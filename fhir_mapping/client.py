@@ -17,7 +17,6 @@ from fhir_mapping.errors import (
     FhirError,
     IncompleteError,
     OutsideBaseError,
-    RefusedError,
     RejectedError,
     TooLargeError,
     UnavailableError,
@@ -123,7 +122,7 @@ class FhirClient:
         return answer.status == 201
 
     def check_version(self) -> None:
-        """Raise if the server says that it is not R4. One that passes is not asked again."""
+        """Raise only if the server says that it is not R4. One that passes is not asked again."""
         if self.base in _bases_checked:
             return
         try:
@@ -131,7 +130,9 @@ class FhirClient:
             accept = {"Accept": f"{FHIR_JSON}, application/json+fhir"}
             body = self._get("the capability statement", "metadata", accept).body
             version = msgspec.json.decode(body, type=_Capabilities).fhir_version
-        except (RejectedError, RefusedError, ValueError, msgspec.DecodeError, RecursionError):
+        except UnavailableError:
+            return
+        except (FhirError, ValueError, msgspec.DecodeError, RecursionError):
             version = ""
         if (major := version[:1]).isdecimal() and major != "4":
             name = _OLD_VERSIONS.get(major, f"R{major}")

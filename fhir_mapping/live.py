@@ -1,7 +1,6 @@
 """One patient's record, from what a hook prefetched and, for the rest, from their FHIR server."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -13,15 +12,11 @@ from fhir_mapping.admissions import find_admissions
 from fhir_mapping.charts import build_chart
 from fhir_mapping.client import FhirClient
 from fhir_mapping.decoding import decode_part
-from fhir_mapping.errors import (
-    FhirError,
-    RefusedError,
-    UnavailableError,
-)
+from fhir_mapping.errors import FhirError, RefusedError, UnavailableError, WrongVersionError
 from fhir_mapping.gathering import Gatherer
 from fhir_mapping.queries import Need
 from fhir_mapping.record import Record
-from fhir_mapping.resources import Bundle, Location, Patient, Resource, Unreadable
+from fhir_mapping.resources import Bundle, Encounter, Location, Patient, Resource, Unreadable
 from fhir_mapping.searches import Window
 from fhir_mapping.site import Site
 from fhir_mapping.stays import find_stays
@@ -41,12 +36,13 @@ class LiveRecord:
         self.used_prefetch = bool(prefetch)
         self.gatherer = Gatherer(self.record, client, prefetch)
         self._client, self._prefetch, self._site = client, prefetch, site
+        self._places_unread: FhirError | None = None
 
     def stays(self) -> list[Stay]:
         """Raises `FhirError` unless the Patient, and all that could show a stay, was read."""
         try:
             stays = self._find_stays()
-        except UnavailableError:
+        except (UnavailableError, WrongVersionError):
             raise
         except FhirError:
             self._check_version()
@@ -57,6 +53,8 @@ class LiveRecord:
 
     def chart(self, stay: Stay) -> Chart:
         """A read that failed is named in `unreadable` or `note_unreadable`, and never raised."""
+        if self._places_unread:  # the stay may have begun earlier, in another unit
+            return Chart(stay=stay, unreadable=str(self._places_unread))
         window = Window.of(stay)
         self.gatherer.ask(queries.for_chart(self._site), window)
         try:
@@ -68,6 +66,8 @@ class LiveRecord:
         except FhirError as error:
             return Chart(stay=stay, unreadable=str(error))
         unoffered = {source for query in self.gatherer.failures for source in query.supplies}
+        if not self._client and referenced.has_nameless_drugs(self.record):
+            unoffered.add(Source.VASOPRESSORS)
         unknown = {source for source in unoffered if not _shows(chart, source)}
         return replace(chart, unsupplied=tuple(sorted(unknown.union(chart.unsupplied))))
 
@@ -76,18 +76,25 @@ class LiveRecord:
         try:
             if self._client:
                 referenced.read_locations(self._client, self.record)
-        except RefusedError:
-            if not self._site.icu_units:  # which stand in for the Locations' types
-                raise
+        except FhirError as error:
+            # A site's list of units stands in for Locations that it will not show.
+            if not (isinstance(error, RefusedError) and self._site.icu_units):
+                self._places_unread = error
         if self._may_be_admitted_by_procedure():
             self.gatherer.ask([queries.PROCEDURES])
         if not (stays := find_stays(self.record, self._site)):
-            self.gatherer.raise_failure(Need.IF_OFFERED)
-            if malformed := next(
-                (r for r in self.record.unreadable if r.type == "Encounter"), None
-            ):
-                raise FhirError(f"an Encounter is not valid FHIR R4: {malformed.cause}")
+            self._raise_if_a_stay_may_be_hidden()
         return stays
+
+    def _raise_if_a_stay_may_be_hidden(self) -> None:
+        if self._places_unread:
+            raise self._places_unread
+        self.gatherer.raise_failure(Need.IF_OFFERED)
+        for resource in self.record.unreadable:
+            if resource.type == "Encounter":
+                raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
+        if self.record.about_others and not self.record.all(Encounter):
+            raise FhirError("the Encounters refer to another patient, or to another base URL")
 
     def _read_patient_and_encounters(self) -> None:
         sent = self._prefetched("patient")
@@ -146,10 +153,8 @@ class LiveRecord:
         return referenced.download_notes(self._client, self.record, stay, self._site, which)
 
     def _check_version(self) -> None:
-        """A capability statement that cannot be had is no reason to give up."""
-        with suppress(UnavailableError):
-            if self._client:
-                self._client.check_version()
+        if self._client:
+            self._client.check_version()
 
 
 def _lacks_own_medications(note: Note) -> bool:

@@ -5,6 +5,7 @@ Only parameters that CDS Hooks calls portable and that Epic and Oracle Health ac
 """
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -149,5 +150,6 @@ def _in_lists(query: Query, codes: Iterable[str]) -> Iterator[Query]:
             lists.append([])
             length = size
         lists[-1].append(code)
-    for number, some in enumerate(lists, start=1):
-        yield replace(query, key=f"{query.key}{number}", code=",".join(some))
+    # The key changes with the list, so that a client's stale template is never taken for it.
+    for listed in map(",".join, lists):
+        yield replace(query, key=f"{query.key}{zlib.crc32(listed.encode()):08x}", code=listed)

@@ -76,6 +76,11 @@ def for_scores(record: Record, site: Site, window: Window) -> Iterator[Wanted]:
         yield Device, use.device
 
 
+def has_nameless_drugs(record: Record) -> bool:
+    products = (given.medication_reference for given in record.all(MedicationAdministration))
+    return bool(record.missing(Medication, (p for p in products if p and not p.display)))
+
+
 def for_home_medications(record: Record) -> Iterator[Wanted]:
     for statement in record.all(MedicationStatement):
         yield Medication, statement.medication_reference

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cds_service.cli.options import with_settings
+from cds_service.cli.terminal import printable
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
@@ -40,7 +41,7 @@ def doctor(
     import msgspec
 
     from cds_service import site_check
-    from fhir_mapping.doctor.text import prefetch_sheet, printable, report_lines
+    from fhir_mapping.doctor.text import prefetch_sheet, report_lines
 
     lines = list(prefetch_sheet(settings.site))
     if map_file and (map_file.exists() or not sources):

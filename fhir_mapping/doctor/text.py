@@ -46,11 +46,6 @@ def prefetch_sheet(site: Site) -> Iterator[str]:
     yield from _table(title, ("Key", "Query"), [(key, templates[key]) for key in EPIC_KEYS])
 
 
-def printable(text: str) -> str:
-    """A record's own text must not move the cursor or recolour the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def _advice(report: Report, site: Site) -> Iterator[str]:
     if suggested := sum(bool(row.concept) for row in report.unmapped):
         yield f"{suggested} unmapped codes have a suggested match. Write them all with --map FILE,"

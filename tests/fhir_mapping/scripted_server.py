@@ -41,6 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
 @contextmanager
 def scripted_server(script=lambda request: request.reply(status=404)):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.socket.listen(64)
         server.script, server.seen, server.ports = script, [], set()
         server.origin = f"http://127.0.0.1:{server.server_port}"
         server.base = f"{server.origin}/fhir"

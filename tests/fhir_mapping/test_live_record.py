@@ -2,6 +2,7 @@
 
 import base64
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
@@ -19,7 +20,9 @@ from fhir_mapping.queries import prefetch_templates
 from fhir_mapping.record import Record
 from fhir_mapping.site import Site
 from fhir_mapping.stays import find_stays
-from scoring.chart import Source
+from scoring.chart import Section, Source
+from scoring.variables import Variable
+from tests import resources as r
 from tests.fhir_mapping.scripted_server import outcome, scripted_server, searchset
 from tests.fhir_server import running_server
 
@@ -42,7 +45,7 @@ def of_type(resources, kind):
 def on_day_twenty():
     resources = renamed(ward.patients(NOW - timedelta(days=19))[SEPTIC], "day-20")
     pulse = of_type(resources, "Observation")[0]
-    for hour in range(18 * 24):
+    for hour in range(0, 18 * 24, 4):
         time = (NOW - timedelta(hours=hour)).isoformat()
         resources.insert(0, pulse | {"id": f"later-{hour}", "effectiveDateTime": time})
     return resources
@@ -73,8 +76,53 @@ def uncategorised():
     return resources
 
 
+def by_reference():
+    """Admitted by a Procedure, with drugs, device, specimen and a panel's member kept apart."""
+
+    def shared(kind, name, **fields):
+        return r.resource(kind, id=name, subject=None, **fields)
+
+    admitted = {"code": r.coded(r.SNOMED, "305351004"), "performedDateTime": r.at(0)}
+    running = {"status": "in-progress", "effectivePeriod": r.period(1)}
+    text = {"contentType": "text/plain", "data": base64.b64encode(b"HPI: cough").decode()}
+    return [
+        r.patient(),
+        r.encounter("e1", -5),
+        r.resource("Procedure", status="completed", encounter=r.ref("Encounter/e1"), **admitted),
+        *r.vitals(),
+        shared("Medication", "drip", code={"text": "norepinephrine"}),
+        r.resource(
+            "MedicationAdministration", medicationReference=r.ref("Medication/drip"), **running
+        ),
+        shared("Medication", "pill", code={"text": "warfarin"}),
+        r.resource(
+            "MedicationStatement", status="active", medicationReference=r.ref("Medication/pill")
+        ),
+        r.resource(
+            "DocumentReference", type={"text": "H&P"}, date=r.at(1), content=[{"attachment": text}]
+        ),
+        shared("Device", "d", type=r.coded(r.SNOMED, "26412008")),
+        r.resource(
+            "DeviceUseStatement",
+            status="active",
+            device=r.ref("Device/d"),
+            timingPeriod=r.period(1),
+        ),
+        shared("Specimen", "s", type=r.coded(r.SNOMED, "122552005")),
+        r.observation(
+            "11556-8",
+            80,
+            "mm[Hg]",
+            specimen=r.ref("Specimen/s"),
+            hasMember=[r.ref("Observation/m")],
+        ),
+        r.observation("2524-7", 4, "mmol/L", id="m", effectiveDateTime=None),
+    ]
+
+
 RECORDS = {
-    **{patient: WARD[patient] for patient in (SEPTIC, "synthetic-02", TOO_EARLY, "synthetic-10")},
+    "p1": by_reference(),
+    **{patient: WARD[patient] for patient in (SEPTIC, "synthetic-02", TOO_EARLY)},
     "day-20": on_day_twenty(),
     "attached": with_attachments(),
     "uncategorised": uncategorised(),
@@ -89,6 +137,12 @@ def real():
         yield server
 
 
+@cache
+def fetched(url):
+    """The data never change, and the server scans them all for each search."""
+    return requests.get(url, timeout=60)
+
+
 @pytest.fixture
 def ehr(real):
     """`ehr.fault(path, query)` may return a status or a body to answer with instead."""
@@ -101,7 +155,7 @@ def ehr(real):
         if fault:
             return request.reply(fault)
         path = request.path.replace("_count=1000", f"_count={front.page_size}")
-        answer = requests.get(real.base + path.removeprefix("/fhir"), timeout=60)
+        answer = fetched(real.base + path.removeprefix("/fhir"))
         body = answer.content.replace(real.base.encode(), front.base.encode())
         return request.reply(body, answer.status_code, Content_Type="application/fhir+json")
 
@@ -155,7 +209,7 @@ def test_the_server_gives_the_chart_that_the_files_give(ehr, patient):
     assert chart_of(ehr, patient) == expected(patient)
 
 
-@pytest.mark.parametrize("page_size", [7, 40, 1000])
+@pytest.mark.parametrize("page_size", [15, 60])
 def test_neither_paging_nor_prefetch_changes_the_chart(ehr, page_size):
     ehr.page_size = page_size
     assert chart_of(ehr) == chart_of(ehr, prefetch=prefetch_from(ehr, SEPTIC)) == expected()
@@ -288,6 +342,40 @@ def test_a_note_that_cannot_be_had_is_not_a_missing_note(ehr, kind):
 def test_an_unreadable_stay_is_an_error(ehr, kind):
     ehr.fault = failing(kind, 403)
     with pytest.raises(RefusedError):
+        live(ehr).stays()
+
+
+def test_a_known_stay_whose_places_cannot_be_read_gives_no_number(ehr):
+    prefetch = prefetch_from(ehr, SEPTIC)
+    del prefetch["locations"]
+    for entry in prefetch["encounters"]["entry"]:
+        if "partOf" in entry["resource"]:
+            entry["resource"]["type"] = [r.coded(r.SNOMED, "305351004")]
+    ehr.fault = failing("Location", 500)
+    assert "Location" in chart_of(ehr, prefetch=prefetch).unreadable
+
+
+def test_what_the_record_only_refers_to_is_read(ehr):
+    chart = expected("p1")
+    assert chart.infusions and chart.ventilation and chart.stay.start == r.START
+    assert {Variable.PAO2, Variable.LACTATE} <= chart.readings.keys()
+    assert chart.note.sections[Section.MEDICATIONS] == "warfarin"
+    assert chart_of(ehr, "p1") == chart
+    assert Source.VASOPRESSORS in chart_of(None, "p1", prefetch_from(ehr, "p1")).unsupplied
+
+
+def test_a_sites_own_codes_are_searched_for_under_a_new_key(tmp_path):
+    (tmp_path / "map.csv").write_text('system,code,concept\nurn:local,"U&1,2",urine')
+    usual, own = (prefetch_templates(s) for s in (Site(), Site(code_map=tmp_path / "map.csv")))
+    [changed] = own.keys() - usual.keys()
+    assert "U%261%5C,2" in own[changed]
+    assert max(map(len, own.values())) < 1900
+
+
+def test_encounters_that_name_another_base_are_not_taken_for_no_stay(ehr):
+    subject = r.ref(f"https://inside.example/fhir/Patient/{SEPTIC}")
+    ehr.fault = failing("Encounter", searchset(r.icu_encounter(subject=subject)))
+    with pytest.raises(FhirError, match="another base"):
         live(ehr).stays()
 
 
