@@ -8,7 +8,7 @@ from fhir_mapping.icu_units import is_icu_encounter
 from fhir_mapping.record import Record
 from fhir_mapping.resources import Encounter, Patient
 from fhir_mapping.site import Site
-from fhir_mapping.times import Clock, TimeError, has_time_of_day
+from fhir_mapping.times import Clock, TimeError
 from scoring.chart import DAY, Stay
 
 CLERICAL_SLACK = timedelta(hours=1)
@@ -43,9 +43,10 @@ def outcome(record: Record, stay: Stay, site: Site) -> Outcome:
     admission, death = hospital_encounter(record, stay, site), patient.deceased_date_time
     try:
         left = clock.latest(admission.period.end) if admission and admission.period.end else None
-        said = _said_to_have_died(admission)
-        died = _died(patient, said, left or stay.end, clock)
-        died_at = clock.latest(death) if has_time_of_day(death) or (death and not left) else left
+        died = _died(patient, _said_to_have_died(admission), left or stay.end, clock)
+        died_at = left
+        if death:  # a date alone is narrowed by the discharge, where there is one
+            died_at = min(clock.latest(death), left) if left else clock.earliest(death)
     except TimeError:
         return outcome_of(stay.start, stay.end, None, None)
     if died is False and left is None:  # out of ICU alive, and not yet out of hospital

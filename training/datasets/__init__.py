@@ -7,9 +7,10 @@ from fhir_mapping.site import Site
 from fhir_mapping.sources import list_files
 from scoring.errors import InputError
 from training.datasets.case import Case
-from training.datasets.database import find_tables, open_database
+from training.datasets.database import open_database
 from training.datasets.eicu import read_eicu
 from training.datasets.fhir import read_fhir
+from training.datasets.files import find_tables
 from training.datasets.mimic import read_mimic
 
 __all__ = ["Case", "read_cases"]

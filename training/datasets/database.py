@@ -8,24 +8,17 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import duckdb
 import polars as pl
 
+from fhir_mapping.spreadsheet import column_name
 from scoring.errors import InputError
+from training.datasets.files import find_tables, open_table, reading, typed
 
 MEMORY_LIMIT = "2GB"
 MOST_THREADS = 4  # each holds buffers of its own, which must fit in the limit
-SUFFIXES = (".parquet", ".csv", ".csv.gz")
-"""In order of preference, where a table is there twice."""
-_KINDS = {
-    "INT": "a whole number",
-    "BIGINT": "a whole number",
-    "DOUBLE": "a number such as 1.5",
-    "BOOL": "0 or 1",
-    "TIMESTAMP": "a time such as 2150-01-31 14:00:00",
-}
 
 
 class Event(NamedTuple):
@@ -39,19 +32,6 @@ class Event(NamedTuple):
 
 Events: TypeAlias = Mapping[str, Sequence[Event]]
 """A stay's events by table, in order of time. A table with none gives an empty list."""
-
-
-def find_tables(folder: Path) -> dict[str, Path]:
-    """Files by lower-case table name, in the folder or, as MIMIC-IV has them, one level down."""
-    paths = sorted(folder.glob("*")) + sorted(folder.glob("*/*"))
-    tables: dict[str, Path] = {}
-    for suffix in SUFFIXES:
-        for path in paths:
-            if path.name.lower().endswith(suffix) and path.is_file():
-                known = tables.setdefault(path.name.lower().removesuffix(suffix), path)
-                if known.parent != path.parent:
-                    raise InputError(f"{folder} holds one table twice: {known} and {path}")
-    return tables
 
 
 class Database:
@@ -68,12 +48,12 @@ class Database:
         )
 
     def columns(self, table: str) -> set[str]:
-        with self._reading(table):
-            return {heading.strip().lower() for heading in self._file(table).columns}
+        with reading(self._path(table)):
+            return set(map(column_name, open_table(self._path(table), self._connection).columns))
 
     def read(self, table: str, columns: str, query: str) -> list[tuple[Any, ...]]:
         """Run a query on `source`: the table's `columns`, declared as in `CREATE TABLE`."""
-        with self._reading(table):
+        with reading(self._path(table)):
             self._typed(table, columns).create_view("source")
             return self._connection.execute(query).fetchall()
 
@@ -95,12 +75,12 @@ class Database:
         insert = f"""INSERT INTO events
             SELECT stay, '{table}', second, coalesce(label, ''), value, coalesce(text, '')
             FROM ({query}) AS found(stay, second, label, value, text)"""
-        with self._reading(table):
+        with reading(self._path(table)):
             self._asked.append((table, self._typed(table, columns), insert))
 
     def load(self) -> None:
         for table, source, insert in self._asked:
-            with self._reading(table):
+            with reading(self._path(table)):
                 source.create_view("source")
                 self._connection.execute(insert)
 
@@ -133,55 +113,13 @@ class Database:
             yield from rows
 
     def _typed(self, table: str, columns: str) -> duckdb.DuckDBPyRelation:
-        types = dict(column.split() for column in columns.split(","))
-        file = self._file(table)
-        headings = {heading.strip().lower(): heading for heading in file.columns}
-        if missing := [name for name in types if name not in headings]:
-            raise InputError(f"{self.tables[table]} has no column {', '.join(missing)}")
-        typed = (_cast(headings[name], name, kind) for name, kind in types.items())
-        return file.select(", ".join(typed))
+        path = self._path(table)
+        return typed(path, open_table(path, self._connection), columns)
 
-    def _file(self, table: str) -> duckdb.DuckDBPyRelation:
+    def _path(self, table: str) -> Path:
         if table not in self.tables:
             raise InputError(f"{self.folder} has no table {table} (.csv, .csv.gz or .parquet)")
-        path = self.tables[table]
-        if path.suffix.lower() == ".parquet":
-            return self._connection.read_parquet(str(path))
-        compression: Literal["gzip", "none"] = "gzip" if path.suffix.lower() == ".gz" else "none"
-        # Left to itself, read_csv would work out the layout anew at each step of a query.
-        [(separator, title_rows, columns)] = self._connection.execute(
-            """SELECT Delimiter, SkipRows, Columns FROM sniff_csv(?, compression = ?, header = true,
-            all_varchar = true, quote = '"', escape = '"', comment = '', sample_size = 2048)""",
-            [str(path), compression],
-        ).fetchall()
-        return self._connection.read_csv(
-            str(path),
-            auto_detect=False,
-            compression=compression,
-            sep=separator,
-            skiprows=title_rows,
-            header=True,
-            columns={column["name"]: "TEXT" for column in columns},
-            quotechar='"',
-            escapechar='"',
-        )
-
-    @contextmanager
-    def _reading(self, table: str) -> Iterator[None]:
-        try:
-            yield
-        except (duckdb.DataError, duckdb.InvalidInputException, duckdb.IOException) as error:
-            cause = str(error).splitlines()[0].partition("Error: ")[2]
-            raise InputError(f"{self.tables[table]} cannot be read: {cause}") from error
-
-
-def _cast(heading: str, name: str, kind: str) -> str:
-    """A cell that is neither empty nor of its column's type stops the read."""
-    cell = f"""nullif(trim("{heading}"::TEXT), '')"""
-    if kind == "TEXT":
-        return f'{cell} AS "{name}"'
-    refusal = f"""error('{name} holds "' || {cell} || '", which is not {_KINDS[kind]}')"""
-    return f'coalesce(try_cast({cell} AS {kind}), if({cell} IS NULL, NULL, {refusal})) AS "{name}"'
+        return self.tables[table]
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """A hospital's FHIR export, with each stay's outcome as the export shows it."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from fhir_mapping.files import read_records
 from fhir_mapping.record import Record
 from fhir_mapping.resources import Patient
 from fhir_mapping.site import Site
-from fhir_mapping.stays import doubts, find_stays
+from fhir_mapping.stays import Cause, doubts, find_stays
 from scoring.chart import Chart, CodeStatus, Stay
 from scoring.code_status import in_force
 from scoring.errors import InputError
@@ -19,19 +21,22 @@ from training.datasets.periods import known_at_hour_24
 from training.outcomes import hospital_encounter, outcome
 
 _US_CORE_ORIGIN = ("us-core-race", "us-core-ethnicity")
+_log = logging.getLogger(__name__)
 
 
 def read_fhir(files: list[Path], site: Site) -> Iterator[Case]:
-    found, doubted = 0, []
+    found = 0
+    doubted = Counter[Cause]()
     for record in read_records(files, site):
-        doubted += [doubt.message for doubt in doubts(record, site)][:1]
+        doubted.update({doubt.cause for doubt in doubts(record, site)})
         for stay in find_stays(record, site):
             found += 1
             yield _case(record, stay, site)
     if not found:
-        raise InputError(
-            "the FHIR data holds no ICU stay" + "".join(f": {why}" for why in doubted[:1])
-        )
+        hint = "; list the ICUs in site.icu_units" if Cause.UNRECOGNISED_UNITS in doubted else ""
+        raise InputError(f"the FHIR data holds no ICU stay{hint}")
+    if missed := doubted[Cause.UNTIMED] + doubted[Cause.UNREADABLE]:
+        _log.warning("ICU stays of %d patients may be left out; `icu-risk doctor` says why", missed)
 
 
 def _case(record: Record, stay: Stay, site: Site) -> Case:

@@ -42,6 +42,7 @@ def admission(*, icu_end=48, end=240, to=None, **person):
         (admission(to="exp", end=48), (True, True, 2)),
         (admission(deceasedDateTime=at(240)[:10]), (True, False, 2)),
         (admission(end=55, deceasedDateTime=at(48)), (True, True, 2)),
+        (admission(end=None, deceasedDateTime=at(48)[:10]), (True, True, 2)),
         (admission(end=None), (None, False, 2)),
         (admission(end=None, icu_end=None), (None, None, None)),
         (admission(deceasedBoolean=True), (None, False, 2)),
@@ -86,3 +87,10 @@ def test_a_case_keeps_the_outcome_and_the_name_out_of_its_chart(tmp_path):
 def test_an_export_with_no_recognisable_icu_says_what_to_set(tmp_path):
     with pytest.raises(InputError, match=r"holds no ICU stay.*site\.icu_units"):
         list(read_cases(export(tmp_path, patient(), encounter("h1", 0, 90))))
+
+
+def test_a_stay_that_cannot_be_placed_in_time_is_not_dropped_in_silence(tmp_path, caplog):
+    untimed = icu_encounter("e2", subject=ref("Patient/p2")) | {"period": {"start": "2027-01-01"}}
+    cases = list(read_cases(export(tmp_path, *admission(), patient(id="p2"), untimed)))
+    assert [case.patient for case in cases] == ["p1"]
+    assert "ICU stays of 1 patients may be left out" in caplog.text

@@ -1,0 +1,102 @@
+"""The files that hold research tables: CSV, gzipped CSV or Parquet, in any letter case."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from fhir_mapping.spreadsheet import SEPARATORS, column_name
+from scoring.errors import InputError
+
+SUFFIXES = (".parquet", ".csv", ".csv.gz")
+"""In order of preference, where a table is there twice."""
+KEYS = ("patientunitstayid", "subject_id", "hadm_id")
+"""Every table that is read has one of these, by which its header row is known."""
+MOST_TITLE_ROWS = 20
+LONGEST_HEADER = 2**16
+
+_KINDS = {
+    "INT": "a whole number",
+    "BIGINT": "a whole number",
+    "DOUBLE": "a number such as 1.5",
+    "BOOL": "0 or 1",
+    "TIMESTAMP": "a time such as 2150-01-31 14:00:00",
+}
+
+
+def find_tables(folder: Path) -> dict[str, Path]:
+    """Files by lower-case table name, in the folder or, as MIMIC-IV has them, one level down."""
+    paths = sorted(folder.glob("*")) + sorted(folder.glob("*/*"))
+    tables: dict[str, Path] = {}
+    for suffix in SUFFIXES:
+        for path in paths:
+            if path.name.lower().endswith(suffix) and path.is_file():
+                known = tables.setdefault(path.name.lower().removesuffix(suffix), path)
+                if known.parent != path.parent:
+                    raise InputError(f"{folder} holds one table twice: {known} and {path}")
+    return tables
+
+
+def open_table(path: Path, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+    if path.suffix.lower() == ".parquet":
+        return connection.read_parquet(str(path))
+    title_rows, separator, headings = _header(path)
+    return connection.read_csv(
+        str(path),
+        auto_detect=False,
+        compression="gzip" if path.suffix.lower() == ".gz" else "none",
+        skiprows=title_rows,
+        header=True,
+        sep=separator,
+        quotechar='"',
+        escapechar='"',
+        columns={heading or f"unnamed {n}": "TEXT" for n, heading in enumerate(headings)},
+    )
+
+
+def typed(path: Path, table: duckdb.DuckDBPyRelation, columns: str) -> duckdb.DuckDBPyRelation:
+    """The table's `columns`, which are declared as in `CREATE TABLE`."""
+    kinds = dict(column.split() for column in columns.split(","))
+    headings = {column_name(heading): heading for heading in table.columns}
+    if missing := [name for name in kinds if name not in headings]:
+        raise InputError(f"{path} has no column {', '.join(missing)}")
+    return table.select(", ".join(_cast(headings[name], name, kinds[name]) for name in kinds))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a fault in the file into an error that names it."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    except (duckdb.DataError, duckdb.InvalidInputException, duckdb.IOException) as error:
+        # DuckDB goes on to quote the row, and to suggest options that cannot be set from here.
+        said = str(error).partition("Error: ")[2].partition("Possible")[0].partition("\n\n")[0]
+        cause = "; ".join(line for line in said.splitlines() if not line.startswith("Original"))
+        raise InputError(f"{path} cannot be read: {cause}") from error
+
+
+def _header(path: Path) -> tuple[int, str, list[str]]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        lines = file.read(LONGEST_HEADER).splitlines()[:MOST_TITLE_ROWS]
+    for number, line in enumerate(lines):
+        for separator in SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator))
+            if any(column_name(cell.strip()) in KEYS for cell in cells):
+                return number, separator, [cell.strip() for cell in cells]
+    raise InputError(f"{path} has no header row with {' or '.join(KEYS)}")
+
+
+def _cast(heading: str, name: str, kind: str) -> str:
+    """A cell that is neither empty nor of its column's type stops the read."""
+    cell = f"""nullif(trim("{heading}"::TEXT), '')"""
+    if kind == "TEXT":
+        return f'{cell} AS "{name}"'
+    refusal = f"""error('{name} holds "' || {cell} || '", which is not {_KINDS[kind]}')"""
+    return f'coalesce(try_cast({cell} AS {kind}), if({cell} IS NULL, NULL, {refusal})) AS "{name}"'
