@@ -28,6 +28,8 @@ TYPES = (
     "Consent,Flag,DocumentReference"
 )
 STATE_FILE = ".export"
+UNFINISHED, FINISHED = ".partial", "fhir"
+"""Readers pass over hidden folders, so a part of an export is never scored."""
 LONGEST_POLL_SECONDS = 60
 LONGEST_EXPORT_SECONDS = 72 * 3600
 DOWNLOAD_SECONDS = 3600
@@ -44,19 +46,18 @@ class _Manifest(Struct, rename="camel"):
     error: list[_File] = []
 
 
-class _State(Struct):
+class _State(Struct, frozen=True):
     """What lets a later run take up an export that may have taken hours."""
 
     group_url: str
     status_url: str
-    complete: bool = False
 
 
 def export(client: FhirClient, group: str, folder: Path, site: Site) -> None:
     """Fill `folder` with NDJSON and the notes' attachments, going on from any earlier try."""
     group_url = f"{client.base}/Group/{checked_id(group.removeprefix('Group/'))}"
     state = _saved_state(folder, group_url) or _kick_off(client.transport, group_url)
-    if state.complete:
+    if (folder / FINISHED).exists():
         return
     (folder / STATE_FILE).write_bytes(msgspec.json.encode(state))
     try:
@@ -67,14 +68,14 @@ def export(client: FhirClient, group: str, folder: Path, site: Site) -> None:
         for line in client.transport.send("the export's errors", file.url).body.splitlines():
             if isinstance(outcome := decode_part(line), OperationOutcome):
                 check_outcome(outcome, "the export")
+    (work := folder / UNFINISHED).mkdir(exist_ok=True)
     notes = []
     for number, file in enumerate(manifest.output):
         kind = file.type if file.type.isalpha() else "Resource"
-        path = _download(client.transport, file.url, folder / f"{kind}.{number:04}.ndjson")
+        path = _download(client.transport, file.url, work / f"{kind}.{number:04}.ndjson")
         notes += list(_attachments(path, site)) if kind == "DocumentReference" else []
-    _save_binaries(client, notes, folder / "Binary.ndjson")
-    state.complete = True
-    (folder / STATE_FILE).write_bytes(msgspec.json.encode(state))
+    _save_binaries(client, notes, work / "Binary.ndjson")
+    work.rename(folder / FINISHED)
 
 
 def _saved_state(folder: Path, group_url: str) -> _State | None:
@@ -124,10 +125,12 @@ def _download(transport: Transport, url: str, path: Path) -> Path:
     compressed, unfinished = path.with_suffix(".ndjson.gz"), path.with_suffix(".part")
     if saved := next((p for p in (path, compressed) if p.exists()), None):
         return saved
-    patient = replace(transport, limits=replace(transport.limits, request_seconds=DOWNLOAD_SECONDS))
+    unhurried = replace(
+        transport, limits=replace(transport.limits, request_seconds=DOWNLOAD_SECONDS)
+    )
     accept = {"Accept": "application/fhir+ndjson"}
     with (
-        patient.open("an export file", url, headers=accept) as answer,
+        unhurried.open("an export file", url, headers=accept) as answer,
         unfinished.open("wb") as file,
     ):
         file.writelines(answer.raw.stream(CHUNK_BYTES, decode_content=False))

@@ -21,6 +21,8 @@ class Gatherer:
     ) -> None:
         self.failures: dict[Query, FhirError] = {}
         """A `RejectedError` among them says that the site does not offer that query."""
+        self.matched: set[Query] = set()
+        """The queries that found anything, though it may have been about someone else."""
         self._record, self._client, self._prefetch = record, client, prefetch
         self._answered_for_any_stay: set[Query] = set()
 
@@ -65,7 +67,7 @@ class Gatherer:
             self.failures.pop(query, None)
             page = self._prefetched(query, window)
             if page and not page.next_url:
-                self._record.add(page)
+                self._keep(query, [page])
                 self._answered_for_any_stay.add(query)
             else:
                 left[query] = page
@@ -94,9 +96,14 @@ class Gatherer:
             if query.code and isinstance(result, RejectedError):
                 return queries.OTHER_CATEGORIES
         elif isinstance(result, list):
-            self._record.add(*result)
+            self._keep(query, result)
             if not query.dated_by:
                 self._answered_for_any_stay.add(query)
-            if query is queries.VITALS and not any(map(matches, result)):
+            if query is queries.VITALS and query not in self.matched:
                 return queries.uncategorised_vitals()
         return ()
+
+    def _keep(self, query: Query, pages: list[Bundle]) -> None:
+        self._record.add(*pages)
+        if any(map(matches, pages)):
+            self.matched.add(query)

@@ -93,7 +93,7 @@ class LiveRecord:
         for resource in self.record.unreadable:
             if resource.type == "Encounter":
                 raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
-        if self.record.about_others and not self.record.all(Encounter):
+        if queries.ENCOUNTERS in self.gatherer.matched and not self.record.all(Encounter):
             raise FhirError("the Encounters refer to another patient, or to another base URL")
 
     def _read_patient_and_encounters(self) -> None:

@@ -55,7 +55,7 @@ def admission_notes(record: Record, stay: Stay, site: Site) -> list[DocumentRefe
         for relation in document.relates_to
         if relation.code == "replaces"
     }
-    clock = Clock(site.time_zone, stay.start.tzinfo)
+    clock = Clock(site.time_zone, stay.start.tzinfo, stay.start)
     ranked = []
     for document in documents:
         kind = note_kind(document, site.codes)

@@ -78,6 +78,8 @@ def test_an_interrupted_export_goes_on_and_a_finished_one_is_kept(server, tmp_pa
     server.replace("GET", f"{BASE}/files/Observation", status=500)
     with pytest.raises(UnavailableError):
         export(tmp_path)
+    with pytest.raises(InputError):
+        chart_in(tmp_path)
     server.replace("GET", f"{BASE}/files/Observation", body=json.dumps(FILES["Observation"][0]))
     export(tmp_path)
     export(tmp_path)
