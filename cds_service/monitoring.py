@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from cds_service.settings import Settings
-from cds_service.store import Outcome, Saved, Store
+from cds_service.store import Outcome, Saved, Store, stay_key
 from cds_service.trust.backend_services import own_client
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, RefusedError, UnavailableError
@@ -88,7 +88,7 @@ def _fetch(client: FhirClient, site: Site, read_outcome: ReadOutcome, scored: St
     if stay is None:
         raise FhirError("the record no longer shows the stay that was scored")
     ended = read_outcome(live.record, stay, site)
-    return Outcome(client.base, scored.patient, scored.encounter, *ended)
+    return Outcome(client.base, scored.patient, stay_key(scored), *ended)
 
 
 def _awaits(saved: Saved, known: Outcome | None) -> bool:
@@ -100,7 +100,7 @@ def _awaits(saved: Saved, known: Outcome | None) -> bool:
 
 
 def _key(saved: Saved) -> tuple[str, str, str]:
-    return saved.scope.server, saved.assessment.stay.patient, saved.assessment.stay.encounter
+    return saved.scope.server, saved.assessment.stay.patient, stay_key(saved.assessment.stay)
 
 
 def _row(saved: Saved, outcome: Outcome | None) -> dict[str, Any]:

@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cds_service.csv_output import write_csv
+from scoring.errors import InputError
+
 if TYPE_CHECKING:
+    import polars as pl
+
     from training.evaluation.report import Report
 
 DATA = click.Path(exists=True, path_type=Path)
@@ -21,6 +26,19 @@ def out_option(default: str | None = None) -> Callable[[Any], Any]:
     folder = click.Path(file_okay=False, path_type=Path)
     given: dict[str, Any] = {"default": default} if default else {"required": True}
     return click.option("--out", type=folder, help="The folder to write into.", **given)
+
+
+def refuse_models_in(out: Path, *names: str) -> None:
+    for name in names:
+        if (out / name).exists():
+            raise InputError(
+                f"{out} already holds a {name}, which may be in use: name a new folder"
+            )
+
+
+def write_predictions(predictions: "pl.DataFrame", out: Path) -> None:
+    with (out / "predictions.csv").open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, predictions.columns, predictions.iter_rows(named=True))
 
 
 def show(report: "Report", out: Path) -> None:

@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cds_service.cli.options import with_settings
-from cds_service.cli.reports import DATA, FILE, out_option, resamples_option, show
+from cds_service.cli.reports import (
+    DATA,
+    FILE,
+    out_option,
+    refuse_models_in,
+    resamples_option,
+    show,
+    write_predictions,
+)
 from cds_service.cli.train_notes import notes, starter
 from cds_service.cli.train_plos import plos
-from cds_service.csv_output import write_csv
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
@@ -49,16 +56,18 @@ def grace_icu(
     """
     from scoring.model_folder import write_model
     from scoring.models import GRACE_ICU_FILE
+    from training.evaluation.predictions import Outside
     from training.grace import study_report
     from training.grace.rebuild import run_study
     from training.grace.study import Design
 
-    study = run_study(data, external, outside, Design(**design), settings.site, settings.note_model)
+    refuse_models_in(out, GRACE_ICU_FILE)
+    study = run_study(
+        data, external, Outside.read(outside), Design(**design), settings.site, settings.note_model
+    )
     show(study_report.study_report(study), out)
     write_model(out / GRACE_ICU_FILE, study_report.model_file(study))
-    predictions = study_report.predictions(study)
-    with (out / "predictions.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, predictions.columns, predictions.iter_rows(named=True))
+    write_predictions(study_report.predictions(study), out)
 
 
 @train.command()

@@ -5,11 +5,11 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
-from cds_service.cards import notice
 from click.testing import CliRunner
 from msgspec.structs import replace
 from pytest import approx
 
+from cds_service.cards import notice
 from cds_service.cli import main
 from cds_service.store import SITE, Feedback, Scope, Store
 from scoring.assessor import NoNoteModel
@@ -104,7 +104,7 @@ def test_calibration_coverage_and_overrides_are_reported_by_month(tmp_path, serv
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "outcomes are known for 2024-04" in page
     assert "p0-1" not in page + (tmp_path / "report.json").read_text()
-    coverage = rows(tmp_path, "Inputs", "GRACE-ICU's inputs that were found, %")
+    coverage = rows(tmp_path, "Inputs", "What was found, %")
     assert [row["Highest lactate"] for row in coverage] == [100, 0]
     assert "Highest lactate was found for 0% of stays in 2024-04, down from 100%" in printed
     assert [row["Overridden"] for row in rows(tmp_path, "Cards", "What readers did")] == [4, 4]

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from cds_service.cli import main
 from scoring.errors import InputError
 from tests.training.test_metrics import sample
-from training.evaluation.predictions import read_predictions, with_outside
+from training.evaluation.predictions import Outside, read_predictions
 
 CLEAN = "stay,outcome,risk\na,1,0.75\nb,0,0.125\nc,0,\n"
 
@@ -58,6 +58,15 @@ def test_the_report_stands_alone_and_its_json_has_the_same_numbers(tmp_path):
     assert not re.search(r'<script|<B>|(src|href)="(?!data:|#)', page)
 
 
+def test_sets_are_never_pooled(tmp_path):
+    outcome, risk = sample()
+    columns = {"outcome": outcome, "risk": risk, "set": ["Here"] * 397 + ["There"] * 3}
+    pl.DataFrame(columns).write_csv(path := tmp_path / "predictions.csv")
+    assert evaluate(path).exit_code == 0
+    glance = json.loads((tmp_path / "report.json").read_text())["sections"][0]["blocks"][0]["rows"]
+    assert [row["Stays"] for row in glance] == [397, 3]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -68,7 +77,7 @@ def test_the_report_stands_alone_and_its_json_has_the_same_numbers(tmp_path):
 )
 def test_a_file_reads_alike_however_it_was_saved(tmp_path, text):
     clean, names = read_predictions(written(tmp_path, CLEAN), "outcome")
-    assert clean.rows() == [(0.75, True), (0.125, False), (None, False)]
+    assert clean.drop("set").rows() == [(0.75, True), (0.125, False), (None, False)]
     table, other_names = read_predictions(written(tmp_path, text), "outcome")
     assert table.equals(clean)
     assert other_names == names
@@ -97,8 +106,9 @@ def test_a_bad_file_gets_one_line_and_no_report(tmp_path, text, cause):
 
 def test_outside_risks_follow_their_stays_and_never_replace_a_feature(tmp_path):
     table = pl.DataFrame({"stay": ["b", "z", "a"], "risk": [1, 2, 3]})
-    (joined,), names = with_outside([table], written(tmp_path, CLEAN))
-    assert joined.select("risk", *names).rows() == [(1, 0.125), (2, None), (3, 0.75)]
+    outside = Outside.read(written(tmp_path, CLEAN))
+    (joined,) = outside.joined(table)
+    assert joined.select("risk", *outside.names).rows() == [(1, 0.125), (2, None), (3, 0.75)]
 
 
 @pytest.mark.parametrize(
@@ -106,4 +116,4 @@ def test_outside_risks_follow_their_stays_and_never_replace_a_feature(tmp_path):
 )
 def test_outside_risks_that_cannot_be_matched_are_refused(tmp_path, stays, cause):
     with pytest.raises(InputError, match=cause):
-        with_outside([pl.DataFrame({"stay": stays})], written(tmp_path, CLEAN))
+        Outside.read(written(tmp_path, CLEAN)).joined(pl.DataFrame({"stay": stays}))

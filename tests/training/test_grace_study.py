@@ -12,8 +12,11 @@ from sklearn.metrics import roc_auc_score
 
 from cds_service.cli import main
 from scoring.assessor import NoNoteModel
+from scoring.chart import Note, Section
 from scoring.grace_icu import AXES
 from scoring.models import load_assessor
+from scoring.notes import load_note_model
+from tests.note_models import save_classifier, starter
 from tests.parts import open_data
 from tests.training.demos import demo_cases
 from training.evaluation.regression import expit
@@ -21,6 +24,10 @@ from training.grace import nomogram, odds, rebuild, selection
 from training.grace.candidates import Imputer, candidates
 from training.grace.columns import DIED, NOTE_SCORE
 from training.grace.nomogram import PAPER
+from training.grace.note_scores import NoteScores
+from training.table import feature_table
+
+COMPLAINT = Section.CHIEF_COMPLAINT
 
 
 def synthetic_cohort(stays, log_odds=None, seed=0):
@@ -62,6 +69,14 @@ def test_a_refit_never_turns_an_input_round():
     assert refit.terms["braden"] == PAPER.terms["braden"]
     assert refit.terms["note_score"].weight == 0
     assert nomogram.risks(refit, table).mean() == approx(table[DIED].mean(), abs=1e-3)
+
+
+def test_a_few_stays_cannot_give_an_input_a_huge_weight():
+    table = synthetic_cohort(2000, lambda table: 3 * table[NOTE_SCORE].to_numpy() - 9)
+    three_who_died = pl.col(DIED) & (pl.col(DIED).cum_sum() <= 3)
+    refit = nomogram.refit(table.with_columns(grace_ventilation=three_who_died.cast(pl.Float64)))
+    assert refit.terms["ventilation"] == PAPER.terms["ventilation"]
+    assert refit.terms["note_score"] == PAPER.terms["note_score"]
 
 
 def test_derived_candidates_match_worked_examples():
@@ -119,13 +134,17 @@ def test_odds_ratios_match_a_two_by_two_table_and_separation_has_none():
     assert ratio.high == approx(ratio.value * np.exp(1.96 * error), rel=1e-4)
 
 
-def train(monkeypatch, out, data, *options):
-    monkeypatch.setattr(rebuild, "read_cases", lambda path, site: demo_cases(path.name))
-    small = ["--trials", "1", "--resamples", "20", "--out", str(out)]
+def older(name):
+    return [case for case in demo_cases(name) if (case.chart.stay.age or 0) >= 65]
+
+
+def train(monkeypatch, out, data, *options, note_model="none"):
+    monkeypatch.setattr(rebuild, "read_cases", lambda path, site: older(path.name))
+    small = ["--trials", "1", "--shap-notes", "2", "--resamples", "20", "--out", str(out)]
     return CliRunner().invoke(
         main,
         ["train", "grace-icu", str(open_data(data)), *small, *map(str, options)],
-        env={"ICU_RISK_NOTE_MODEL": "none"},
+        env={"ICU_RISK_NOTE_MODEL": str(note_model)},
         catch_exceptions=False,
     )
 
@@ -154,6 +173,41 @@ def test_one_command_gives_a_report_held_out_risks_and_a_model_to_serve(monkeypa
     assert list(served.nomogram.terms) == list(AXES)
     assert "note_score" not in served.structured.terms
     assert not served.calibrated
+
+
+def test_a_sites_note_model_in_the_papers_own_splits(monkeypatch, tmp_path):
+    """The note model has random weights, so only the study's plumbing is shown."""
+    classifier = save_classifier(tmp_path / "notes", num_hidden_layers=1)
+    splits = ["--temporal-from", 2015, "--held-out", 0.05]
+    result = train(monkeypatch, tmp_path, "eicu-demo", *splits, note_model=classifier)
+    assert result.exit_code == 0, result.output
+
+    predictions = pl.read_csv(tmp_path / "predictions.csv", schema_overrides={"stay": pl.String})
+    assert predictions.group_by("patient").agg(pl.n_unique("set"))["set"].max() == 1
+    cases = {case.stay: case for case in older("eicu-demo")}
+    temporal = predictions.filter(set="Temporal")
+    assert {cases[stay].year for stay in temporal["stay"]} == {2015}
+    stay, risk = temporal.select("stay", "note_probability_alone").row(0)
+    assert risk == approx(load_note_model(classifier).score(cases[stay].chart.note).probability)
+
+    sections = json.loads((tmp_path / "report.json").read_text())["sections"]
+    tables = {b["title"]: b["rows"] for s in sections for b in s["blocks"] if "rows" in b}
+    ranking = [row["AUROC, alone"]["value"] for row in tables["Sections, ranked: Temporal"]]
+    assert ranking == sorted(set(ranking), reverse=True)
+    assert len(ranking) == 6
+    assert tables["The rounded note score against the unrounded"][-1]["Set"] == "Temporal"
+
+
+def test_the_starter_is_refitted_on_its_own_data_and_on_no_other():
+    model, notes = starter(), NoteScores.load("starter")
+    whole = feature_table(older("eicu-demo"))
+    stays = whole.drop_nulls(DIED).filter(pl.col("note").struct.field(COMPLAINT).is_not_null())[:5]
+    served = [model.score(Note({COMPLAINT: note[COMPLAINT]})).probability for note in stays["note"]]
+    elsewhere = notes.of(stays.with_columns(dataset=pl.lit("FHIR")), whole, COMPLAINT)
+    assert elsewhere["note_probability"].to_list() == approx(served)
+    own = notes.of(stays, whole, COMPLAINT)["note_probability"]
+    assert own.is_between(0, 1).all(ignore_nulls=False)
+    assert own.to_list() != approx(served, abs=1e-3)
 
 
 def test_too_few_deaths_are_refused(monkeypatch, tmp_path):

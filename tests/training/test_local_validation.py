@@ -1,5 +1,6 @@
 """Evaluating and recalibrating the served models, on the eICU demo."""
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -12,12 +13,13 @@ from scoring.assessment import GraceScore, PlosScore
 from scoring.assessor import NoNoteModel
 from scoring.errors import InputError
 from scoring.grace_icu import GraceModel
-from scoring.model_folder import read_model
+from scoring.model_folder import read_model, write_model
 from scoring.models import GRACE_ICU_FILE, PLOS_FILE, load_assessor
 from tests.ehr import HOOK, SEPTIC_SHOCK, hook_call, prefetch_of, record_of, service_client
 from tests.parts import open_data
 from tests.training.demos import demo_cases
 from tests.training.test_grace_study import synthetic_cohort
+from training.evaluation.predictions import Outside
 from training.evaluation.regression import expit, logit
 from training.evaluation.report import Caution
 from training.grace.columns import DIED, NOTE_SCORE, STRUCTURED
@@ -50,7 +52,16 @@ def sicker_site(eicu):
 @pytest.fixture(scope="module")
 def calibration(sicker_site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    return folder, calibrate("site", sicker_site, SERVED, folder, resamples=20)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Served, "table", lambda self, cases: sicker_site)
+        result = run_calibrate(folder)
+    assert result.exit_code == 0, result.output
+    return folder
+
+
+def run_calibrate(out):
+    arguments = ["calibrate", str(open_data("eicu-demo")), "--out", str(out), "--resamples", "20"]
+    return CliRunner().invoke(main, arguments, env={"ICU_RISK_NOTE_MODEL": "none"})
 
 
 def cautions(report):
@@ -67,7 +78,9 @@ def test_the_report_measures_what_the_service_would_have_said(eicu, tmp_path):
             scored["plos"].append((case.icu_days > 3, assessment.plos.risk))
     eicu.select("stay", oracle=pl.col(DIED) * 0.5).write_csv(outside := tmp_path / "outside.csv")
 
-    report = dataset_report("eicu-demo", eicu, SERVED, outside, resamples=20)
+    report = dataset_report(
+        "eicu-demo", eicu, SERVED, Outside.read(outside), Outside.read(None), 20
+    )
 
     for row, pairs in zip(
         report.table("Summary", "At a glance").rows, scored.values(), strict=True
@@ -95,6 +108,12 @@ def test_recalibration_recovers_a_known_intercept_slope_and_note_weight():
     assert all(found.terms[name] == PAPER.terms[name] for name in STRUCTURED)
 
 
+def test_a_handful_of_notes_earns_no_weight():
+    three_who_died = pl.col(DIED) & (pl.col(DIED).cum_sum() <= 3)
+    cohort = synthetic_cohort(2000).with_columns((1.5 + three_who_died * 0.5).alias(NOTE_SCORE))
+    assert recalibrated(PAPER, cohort).terms["note_score"].weight == 0
+
+
 def test_a_model_that_points_the_wrong_way_is_not_recalibrated():
     backwards = synthetic_cohort(500, lambda table: 4 - 0.08 * points(PAPER, table, STRUCTURED))
     with pytest.raises(InputError, match="does not rise"):
@@ -102,20 +121,19 @@ def test_a_model_that_points_the_wrong_way_is_not_recalibrated():
 
 
 def test_held_out_risks_are_calibrated_after_and_not_before(calibration):
-    rows = calibration[1].table("Summary", "Before and after").rows
-    assert len(rows) == 4
-    for before, after in (rows[:2], rows[2:]):
-        assert before["Observed / expected"].low > 1.2
-        assert after["Observed / expected"].value == approx(1, abs=0.03)
-        assert after["Brier score"].value < before["Brier score"].value
+    for file in (GRACE_ICU_FILE, PLOS_FILE):
+        figures = read_model(calibration / file, msgspec.Raw).provenance["held_out"]
+        before, after = figures["before"], figures["after"]
+        assert before["oe_ratio"]["low"] > 1.2
+        assert after["oe_ratio"]["value"] == approx(1, abs=0.03)
+        assert after["brier"]["value"] < before["brier"]["value"]
 
 
 def test_the_folder_records_where_it_came_from(calibration):
-    file = read_model(calibration[0] / GRACE_ICU_FILE, GraceModel)
+    file = read_model(calibration / GRACE_ICU_FILE, GraceModel)
     assert file.provenance["recalibrates"] == "published-2025"
     assert file.provenance["data"] == ["eICU"]
-    assert file.provenance["held_out"].keys() == {"before", "after"}
-    versions = load_assessor(calibration[0], NoNoteModel("off")).versions
+    versions = load_assessor(calibration, NoNoteModel("off")).versions
     assert all(versions[name] != SERVED.assessor.versions[name] for name in ("grace_icu", "plos"))
 
 
@@ -128,7 +146,7 @@ def test_recalibrated_models_serve_a_hook(calibration, tmp_path_factory):
             with client.application.extensions["service"].store.read() as tx:
                 return cards.lower(), tx.assessments.of_patient(SEPTIC_SHOCK)[0].assessment
 
-    (old_cards, old), (new_cards, new) = served(None), served(calibration[0])
+    (old_cards, old), (new_cards, new) = served(None), served(calibration)
     assert "not calibrated" in old_cards
     assert "not calibrated" not in new_cards
     assert new.grace_icu.risk > old.grace_icu.risk
@@ -138,20 +156,19 @@ def test_recalibrated_models_serve_a_hook(calibration, tmp_path_factory):
 
 def test_a_model_that_cannot_be_refitted_stays_as_it_was_served(calibration, eicu, tmp_path):
     nobody_died = eicu.with_columns(died_in_hospital=False)
-    report = calibrate("site", nobody_died, Served.load(calibration[0], "none"), tmp_path, 20)
+    report, files = calibrate("site", nobody_died, Served.load(calibration, "none"), 20)
     assert "GRACE-ICU was not recalibrated: died_in_hospital has a single class" in cautions(report)
     for file, same in ((GRACE_ICU_FILE, True), (PLOS_FILE, False)):
-        assert ((tmp_path / file).read_bytes() == (calibration[0] / file).read_bytes()) is same
+        write_model(tmp_path / file, files[file])
+        assert ((tmp_path / file).read_bytes() == (calibration / file).read_bytes()) is same
 
 
-def test_too_few_events_are_refused_and_nothing_is_written(eicu, tmp_path):
+def test_too_few_events_are_refused(eicu):
     with pytest.raises(InputError, match=r"GRACE-ICU was not .*; pLOS was not .* too few events"):
-        calibrate("site", eicu.head(150), SERVED, tmp_path / "models")
-    assert not (tmp_path / "models").exists()
+        calibrate("site", eicu.head(150), SERVED)
 
 
 def test_a_folder_that_holds_a_model_is_never_overwritten(calibration):
-    arguments = ["calibrate", str(open_data("eicu-demo")), "--out", str(calibration[0])]
-    result = CliRunner().invoke(main, arguments)
+    result = run_calibrate(calibration)
     assert result.exit_code == 1
-    assert "already holds a model" in result.output
+    assert "already holds a grace_icu.json" in result.output

@@ -103,9 +103,9 @@ class Validation:
         stays, events = len(self.table), int(self.events.sum())
         return f"{stays:,} stays, {events:,} with the outcome ({events / max(stays, 1):.1%})."
 
-    def verdict(self) -> str:
+    def verdict(self, name: str) -> str:
         """The subject's calibration in words. Only what the intervals show is called a fault."""
-        name, found = self.models[self.subject], self.estimates[self.subject]
+        found = self.estimates[self.subject]
         ratio, slope = found["oe_ratio"], found["slope"]
         faults = {
             "too low on average": ratio.low > 1,

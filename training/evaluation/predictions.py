@@ -1,9 +1,10 @@
 """CSV files of predictions: with their own outcomes, or as further columns for a dataset."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -16,24 +17,15 @@ ANSWERS = {"1": True, "true": True, "yes": True, "y": True} | dict.fromkeys(
 )
 SEXES = {"f": 1.0, "female": 1.0, "m": 0.0, "male": 0.0}
 MEASURES = ("age", "charlson", "sofa")
-NOT_RISKS = {
-    "",
-    "stay",
-    "patient",
-    "fold",
-    "set",
-    "hospital",
-    "year",
-    "sex",
-    "ethnicity",
-    *MEASURES,
-}
+NOT_RISKS = {"", "stay", "patient", "hospital", "year", "fold", "set", "outcome"}.union(
+    MEASURES, ("sex", "ethnicity")
+)
 
 
 def read_predictions(
     path: Path, outcome: str, models: Sequence[str] = ()
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """A table with `outcome` and any subgroup columns, and its models' columns and names.
+    """A table with `outcome`, `set` and any subgroup columns, and its models' columns and names.
 
     With no `models`, every column that is not known to be something else is one.
     """
@@ -52,28 +44,39 @@ def read_predictions(
     if "ethnicity" in present:
         groups = [row["ethnicity"].title() or None for row in rows]
         table = table.with_columns(pl.Series("ethnicity", groups, pl.String))
+    table = table.with_columns(pl.Series("set", [row["set"] or "All stays" for row in rows]))
     if "patient" in present:
         table = table.with_columns(pl.Series("patient", [r["patient"] or r.where for r in rows]))
     return table, _names(risks)
 
 
-def with_outside(
-    tables: Sequence[pl.DataFrame], path: Path | None
-) -> tuple[list[pl.DataFrame], dict[str, str]]:
-    """The tables with a file's risks joined by `stay`, and those models' columns and names."""
-    if path is None:
-        return list(tables), {}
-    rows = _rows(path, ["stay"])
-    risks = _risks(path, rows, [c for c in _headings(rows) if c not in {"outcome", *NOT_RISKS}])
-    outside = risks.with_columns(pl.Series("stay", [row["stay"] for row in rows]))
-    stays = pl.concat(table["stay"] for table in tables)
-    matched = stays.filter(stays.is_in(outside["stay"].implode()))
-    if matched.is_empty():
-        raise InputError(f"{path}: none of its stays is in the data, whose first is {stays[0]}")
-    if twice := matched.filter(matched.is_duplicated()).to_list():
-        raise InputError(f"{path}: the data has more than one stay {twice[0]}")
-    joined = [table.join(outside, "stay", "left", maintain_order="left") for table in tables]
-    return joined, _names(risks)
+@dataclass(frozen=True)
+class Outside:
+    """Other models' risks by `stay`. Read before a dataset is, so that a fault shows at once."""
+
+    path: Path | None
+    risks: pl.DataFrame
+    names: dict[str, str]
+
+    @classmethod
+    def read(cls, path: Path | None) -> Self:
+        if path is None:
+            return cls(path, pl.DataFrame(), {})
+        rows = _rows(path, ["stay"])
+        risks = _risks(path, rows, [c for c in _headings(rows) if c not in NOT_RISKS])
+        stays = pl.Series("stay", [row["stay"] for row in rows])
+        return cls(path, risks.with_columns(stays), _names(risks))
+
+    def joined(self, *tables: pl.DataFrame) -> list[pl.DataFrame]:
+        if self.path is None:
+            return list(tables)
+        stays = pl.concat(table["stay"] for table in tables)
+        matched = stays.filter(stays.is_in(self.risks["stay"].implode()))
+        if matched.is_empty():
+            raise InputError(f"{self.path}: none of its stays is in the data, such as {stays[0]}")
+        if twice := matched.filter(matched.is_duplicated()).to_list():
+            raise InputError(f"{self.path}: the data has more than one stay {twice[0]}")
+        return [table.join(self.risks, "stay", "left", maintain_order="left") for table in tables]
 
 
 def _rows(path: Path, required: Sequence[str]) -> list[Row]:

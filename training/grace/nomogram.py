@@ -10,12 +10,14 @@ from matplotlib.ticker import MaxNLocator
 
 from scoring.grace_icu import AXES, PUBLISHED, Nomogram, Term
 from training.evaluation import figures
+from training.evaluation.metrics import shortfall
 from training.evaluation.regression import Floats, expit, fit, logit, with_intercept
 from training.evaluation.report import Figure
-from training.grace.columns import deaths, inputs
+from training.grace.columns import DIED, deaths, inputs
 
 RISKS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.99])
 PAPER = PUBLISHED.nomogram
+FEWEST_TO_WEIGH = 10
 
 
 def points(nomogram: Nomogram, table: pl.DataFrame, names: Sequence[str] | None = None) -> Floats:
@@ -31,26 +33,33 @@ def risks(nomogram: Nomogram, table: pl.DataFrame) -> Floats:
     return expit(nomogram.intercept + nomogram.slope * points(nomogram, table))
 
 
+def can_weigh(values: Floats, outcome: Floats) -> bool:
+    """An input is estimable only if enough of both outcomes differ from its commonest value."""
+    levels, counts = np.unique(values, return_counts=True)
+    return shortfall(outcome[values != levels[counts.argmax()]], DIED, FEWEST_TO_WEIGH) is None
+
+
 def refit(table: pl.DataFrame, names: Sequence[str] = tuple(AXES)) -> Nomogram:
     """Maximum likelihood, on the published scale of points.
 
     A card must never say that a lower GCS is safer. So an input that these stays cannot weigh,
     or that they weigh against the paper's direction, keeps its published weight. The note's
-    published weight belongs to the authors' note model, so it falls to zero instead.
+    weight belongs to the authors' note model: another earns from zero up to that.
     """
     published = np.array([PAPER.terms[name].weight for name in names])
-    values = inputs(table, names) - [PAPER.terms[name].origin for name in names]
-    values *= PAPER.slope
-    weights = np.where([name == "note_score" for name in names], 0, published)
-    free = np.ptp(values, axis=0) > 0
+    values = PAPER.slope * (inputs(table, names) - [PAPER.terms[name].origin for name in names])
+    outcome, is_note = deaths(table), np.array([name == "note_score" for name in names])
+    free = np.array([can_weigh(column, outcome) for column in values.T])
+    weights = np.where(is_note, 0, published)
     while True:
         offset = values[:, ~free] @ weights[~free]
-        intercept, *fitted = fit(with_intercept(values[:, free]), deaths(table), offset)
-        agreement = fitted / published[free]
-        if (agreement > 0).all():
+        intercept, *weights[free] = fit(with_intercept(values[:, free]), outcome, offset)
+        share = weights / published
+        if not (wrong := free & ((share <= 0) | (is_note & (share > 1)))).any():
             break
-        free[np.flatnonzero(free)[agreement.argmin()]] = False
-    weights[free] = fitted
+        worst = np.where(wrong, share, np.inf).argmin()
+        weights[worst] = 0 if is_note[worst] and share[worst] <= 0 else published[worst]
+        free[worst] = False
     terms = {
         name: Term(round(float(weight), 4), PAPER.terms[name].origin)
         for name, weight in zip(names, weights, strict=True)

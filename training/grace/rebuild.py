@@ -7,7 +7,7 @@ from pathlib import Path
 from fhir_mapping.site import Site
 from scoring.errors import InputError
 from training.datasets import read_cases
-from training.evaluation.predictions import with_outside
+from training.evaluation.predictions import Outside
 from training.evaluation.progress import progress
 from training.grace.note_scores import NoteScores
 from training.grace.stays import read_table
@@ -17,7 +17,7 @@ from training.grace.study import Design, Study
 def run_study(
     data: Sequence[Path],
     external: Sequence[Path],
-    outside: Path | None,
+    outside: Outside,
     design: Design,
     site: Site,
     note_model: str,
@@ -27,8 +27,10 @@ def run_study(
         raise InputError("two datasets have the same name, by which the report tells them apart")
     notes = NoteScores.load(note_model)
     tables = [read_table(progress(read_cases(p, site), f"Reading {n}")) for n, p in paths.items()]
-    tables, names = with_outside(tables, outside)
-    named = list(zip(paths, tables, strict=True))
+    named = list(zip(paths, outside.joined(*tables), strict=True))
     return Study.run(
-        dict(named[: len(data)]), dict(named[len(data) :]), notes, replace(design, outside=names)
+        dict(named[: len(data)]),
+        dict(named[len(data) :]),
+        notes,
+        replace(design, outside=outside.names),
     )

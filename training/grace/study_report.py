@@ -131,7 +131,7 @@ def _summary(study: Study, validations: dict[str, Validation]) -> Section:
     ]
     blocks: list[Block] = [
         Text(
-            "No model is measured on a patient whom it was fitted on. Imputation, selection and "
+            "No model fitted here is measured on its own patients. Imputation, selection and "
             "tuning see training stays only."
         )
     ]

@@ -96,7 +96,7 @@ def model_section(study: Study) -> Section:
     note = (
         f"For one unit. {NO_RATIO} The paper's odds ratios are recovered from its points. In the "
         "refit, an input that these stays cannot weigh, or weigh against the paper's direction, "
-        "keeps the paper's points; the note then gets none."
+        "keeps the paper's points. The note earns between none and the paper's."
     )
     return Section(
         "The model",

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from shutil import copyfile
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from scoring.errors import InputError
 from scoring.grace_icu import AXES, NEUTRAL_NOTE_SCORE, GraceModel, Nomogram, Term
-from scoring.model_folder import BUNDLED, ModelFile, fingerprint, read_model, write_model
+from scoring.model_folder import BUNDLED, ModelFile, fingerprint, read_model
 from scoring.models import GRACE_ICU_FILE, PLOS_FILE
 from scoring.plos import PlosModel
 from training import splits
@@ -21,12 +21,12 @@ from training.evaluation.provenance import fitted_on, provenance
 from training.evaluation.regression import Floats, expit, fit, logit, with_intercept
 from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
 from training.grace.columns import DIED, NOTE_SCORE, STRUCTURED, deaths
-from training.grace.nomogram import points, risks
+from training.grace.nomogram import PAPER, can_weigh, points, risks
 from training.validation.served import PLOS_RISK, PROLONGED, Served
 
 FEWEST_EVENTS = 50
 FOLDS = 5
-MODELS = {"after": "After, held out", "before": "Before"}
+MODELS = {"before": "Before", "after": "After, held out"}
 
 
 @dataclass(frozen=True)
@@ -37,60 +37,44 @@ class Recalibration:
 
 
 def calibrate(
-    name: str, table: pl.DataFrame, served: Served, out: Path, resamples: int = metrics.RESAMPLES
-) -> Report:
-    """Writes each model that the data can recalibrate. One that it cannot stays as it is served."""
-    done: dict[str, ModelFile[Any]] = {}
-    facts, sections, refusals = {"Data": name}, [], []
-    rows: list[Row] = []
+    name: str, table: pl.DataFrame, served: Served, resamples: int = metrics.RESAMPLES
+) -> tuple[Report, dict[str, ModelFile[Any]]]:
+    """The report, and the new folder's files. A model that cannot be refitted stays as it is."""
+    done: dict[str, Recalibration] = {}
+    files, refusals = {}, []
     for title, file, recalibrate in (
         ("GRACE-ICU", GRACE_ICU_FILE, _grace_icu),
         ("pLOS", PLOS_FILE, _plos),
     ):
         try:
-            result = recalibrate(served, table, resamples)
+            done[title] = recalibrate(served, table, resamples)
+            files[file] = done[title].file
         except InputError as refusal:
             refusals.append(f"{title} was not recalibrated: {refusal}")
-        else:
-            done[file], facts[title] = result.file, result.file.model.version
-            sections.append(Section(title, result.blocks))
-            for row in result.held_out.rows(("brier", "slope", "expected", "oe_ratio"))[::-1]:
-                rows.append({**row, "Model": f"{title}: {str(row['Model']).lower()}"})
+            if unchanged := served.own_file(file):
+                files[file] = read_model(unchanged, msgspec.Raw)
     if not done:
         raise InputError("; ".join(refusals))
-    cautions = [Caution(f"{refusal}.") for refusal in refusals] + [
-        Caution(f"{section.title}: {block.text}")
-        for section in sections
-        for block in section.blocks
-        if isinstance(block, Caution)
-    ]
-    out.mkdir(parents=True, exist_ok=True)
-    for file in (GRACE_ICU_FILE, PLOS_FILE):
-        if file in done:
-            write_model(out / file, done[file])
-        elif unchanged := served.own_file(file):
-            copyfile(unchanged, out / file)
-    summary = Section("Summary", [*cautions, Table("Before and after", rows)])
-    return Report("Recalibration", facts, [summary, *sections])
-
-
-def require_no_model(out: Path) -> None:
-    if any((out / file).exists() for file in (GRACE_ICU_FILE, PLOS_FILE)):
-        raise InputError(f"{out} already holds a model, which may be in use: name a new folder")
+    versions = {title: result.file.model.version for title, result in done.items()}
+    sections = [Section(title, result.blocks) for title, result in done.items()]
+    report = Report(
+        "Recalibration", {"Data": name, **versions}, [_summary(done, refusals), *sections]
+    )
+    return report, files
 
 
 def recalibrated(nomogram: Nomogram, cohort: pl.DataFrame, with_note: bool = True) -> Nomogram:
     """A new intercept, slope and note weight. The structured inputs keep their points.
 
-    A note that does not vary, or that points the wrong way, gets no weight.
+    The note earns from no weight up to the paper's, and none if too few stays have one.
     """
     structured, outcome = points(nomogram, cohort, STRUCTURED), deaths(cohort)
     note = cohort[NOTE_SCORE].to_numpy() - NEUTRAL_NOTE_SCORE
     step = 0.0
-    if with_note and np.ptp(note):
-        intercept, slope, step = fit(with_intercept(structured, note), outcome).tolist()
-    if step <= 0:
-        (intercept, slope), step = fit(with_intercept(structured), outcome).tolist(), 0.0
+    if with_note and can_weigh(note, outcome):
+        most = PAPER.slope * PAPER.terms["note_score"].weight
+        step = float(fit(with_intercept(structured, note), outcome)[-1].clip(0, most))
+    intercept, slope = fit(with_intercept(structured), outcome, step * note).tolist()
     _require_rising(slope)
     terms = {name: nomogram.terms[name] for name in STRUCTURED}
     if with_note:
@@ -186,7 +170,7 @@ def _held_out(
 
 
 def _before_and_after(validation: Validation, changes: list[Row]) -> list[Block]:
-    after, before = (validation.estimates[column]["brier"].value for column in MODELS)
+    before, after = (validation.estimates[column]["brier"].value for column in MODELS)
     blocks: list[Block] = [
         Text(
             f"{validation.size()} Each stay's risk after is from a fit on the other {FOLDS - 1} of "
@@ -202,10 +186,19 @@ def _before_and_after(validation: Validation, changes: list[Row]) -> list[Block]
         overall_table(validation, "Before and after"),
         *(
             figures.calibration_plot(label, validation.events, {label: validation.column(column)})
-            for column, label in reversed(MODELS.items())
+            for column, label in MODELS.items()
         ),
         Table("What changed", changes, digits=4),
     ]
+
+
+def _summary(done: dict[str, Recalibration], refusals: list[str]) -> Section:
+    blocks: list[Block] = [Caution(f"{refusal}.") for refusal in refusals]
+    for title, result in done.items():
+        if cautions := [block.text for block in result.blocks if isinstance(block, Caution)]:
+            blocks.append(Caution(f"{title}: {' '.join(cautions)}"))
+        blocks.append(Table(title, result.held_out.rows(("brier", "slope", "oe_ratio"))))
+    return Section("Summary", blocks)
 
 
 def _provenance(validation: Validation, base: str, base_file: Path | None) -> dict[str, Any]:

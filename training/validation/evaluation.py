@@ -11,7 +11,7 @@ from training import cohorts
 from training.evaluation import metrics, papers
 from training.evaluation.flow import flow_table
 from training.evaluation.performance import BRIEF, Validation, account
-from training.evaluation.predictions import read_predictions, with_outside
+from training.evaluation.predictions import Outside, read_predictions
 from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
 from training.grace.columns import DIED, NOTE_PROBABILITY, STRUCTURED
 from training.grace.stays import SEVERITY_SCORES, STRUCTURED_CUT_OFF, conventions_table
@@ -27,16 +27,14 @@ def dataset_report(
     name: str,
     table: pl.DataFrame,
     served: Served,
-    outside: Path | None = None,
-    outside_plos: Path | None = None,
+    outside: Outside,
+    outside_plos: Outside,
     resamples: int = metrics.RESAMPLES,
 ) -> Report:
     """`table` is from `served.table`."""
-    (for_death,), death_models = with_outside([table], outside)
-    (for_stay,), stay_models = with_outside([table], outside_plos)
-    grace, plos = served.grace_icu(for_death), served.plos(for_stay)
-    death = _death(grace.table, death_models, resamples)
-    stay = _long_stay(plos.table, stay_models, resamples)
+    grace, plos = served.grace_icu(*outside.joined(table)), served.plos(*outside_plos.joined(table))
+    death = _death(grace.table, outside.names, resamples)
+    stay = _long_stay(plos.table, outside_plos.names, resamples)
     if not (death.measurable or stay.measurable):
         raise InputError(f"{name}: {death.shortfall()}; {stay.shortfall()}")
     death_cautions = served.grace_icu_cautions(grace.table)
@@ -58,7 +56,7 @@ def dataset_report(
             "pLOS": versions["plos"],
         },
         [
-            _summary([death, stay], [*death_cautions, *stay_cautions]),
+            _summary({"GRACE-ICU": death, "pLOS": stay}, [*death_cautions, *stay_cautions]),
             Section(DEATH, [*death_blocks, papers.GRACE_ICU]),
             Section(
                 LONG_STAY,
@@ -83,17 +81,17 @@ def predictions_report(
     ]
     table, flow = cohorts.select(table, rules)
     thresholds = {} if threshold is None else dict.fromkeys(names, threshold)
-    validation = Validation(
-        table.rename({"outcome": outcome}), outcome, names, thresholds, resamples
-    )
-    if not validation.measurable:
-        raise InputError(f"{path}: {validation.shortfall()}")
+    whole = Validation(table.rename({"outcome": outcome}), outcome, names, thresholds, resamples)
+    if not whole.measurable:
+        raise InputError(f"{path}: {whole.shortfall()}")
+    sets = {s: whole.where(pl.col("set") == s) for s in table["set"].unique(maintain_order=True)}
     return Report(
         "Evaluation of predictions",
         {"File": path.name, "Outcome": outcome},
         [
-            _summary([validation], []),
-            Section("Performance", [*account(validation), flow_table({path.name: flow})]),
+            _summary({f"{names[subject]}: {name}": v for name, v in sets.items()}, []),
+            *(Section(name, account(validation)) for name, validation in sets.items()),
+            Section("The file", [flow_table({path.name: flow})]),
             Section("The papers", [papers.GRACE_ICU, papers.PLOS]),
         ],
     )
@@ -114,12 +112,12 @@ def _long_stay(cohort: pl.DataFrame, outside: Mapping[str, str], resamples: int)
     return Validation(table, PROLONGED, models, resamples=resamples)
 
 
-def _summary(validations: Sequence[Validation], remarks: Sequence[Block]) -> Section:
+def _summary(validations: Mapping[str, Validation], remarks: Sequence[Block]) -> Section:
     rows: list[Row] = [
-        {"Model": v.models[v.subject], **v.counts(), **v.cells(v.subject, BRIEF)}
-        for v in validations
+        {"Model": name, **v.counts(), **v.cells(v.subject, BRIEF)}
+        for name, v in validations.items()
     ]
-    verdicts = [Text(v.verdict()) for v in validations if v.measurable]
+    verdicts = [Text(v.verdict(name)) for name, v in validations.items() if v.measurable]
     cautions = [remark for remark in remarks if isinstance(remark, Caution)]
     note = "On every stay that has both a risk and an outcome."
     return Section("Summary", [*cautions, Table("At a glance", rows, note), *verdicts])

@@ -62,7 +62,7 @@ def monitor_report(
         *map(Caution, problems),
         *_falls(found),
         Table("Where the outcome is known", headline),
-        *(Text(v.verdict()) for v in known.values() if v.measurable),
+        *(Text(v.verdict(MODELS[model])) for model, v in known.items() if v.measurable),
     ]
     return Report(
         "Monitoring",
@@ -70,7 +70,7 @@ def monitor_report(
         [
             Section("Summary", summary),
             *(Section(MODELS[m], _over_time(m, scored[m], known[m])) for m in MODELS),
-            Section("Inputs", _inputs(table, found)),
+            Section("Inputs", _inputs(found)),
             Section("Cards", _cards(cards, when)),
         ],
     )
@@ -144,53 +144,55 @@ def _paint_rates(axes: Axes, periods: Mapping[str, Validation]) -> None:
 
 
 def _found(table: pl.DataFrame) -> pl.DataFrame:
-    """For each stay that GRACE-ICU scored, whether each input was found or assumed."""
+    """For each stay, whether each thing was found. Null is a stay that did not need it."""
+    enough = {
+        f"Enough for {label}": pl.when(status != Status.INELIGIBLE.value).then(
+            status == Status.SCORED.value
+        )
+        for model, label in MODELS.items()
+        for status in [_column(f"{model}_status")]
+    }
     assumed = _column("assumed").fill_null("").str.split(" ")
-    return table.drop_nulls("grace_icu_risk").select(
-        "period", **{axis.label: ~assumed.list.contains(name) for name, axis in AXES.items()}
-    )
+    optional = {
+        axis.label: pl.when(_column("grace_icu_risk").is_not_null()).then(
+            ~assumed.list.contains(name)
+        )
+        for name, axis in AXES.items()
+        if axis.usual
+    }
+    return table.select("period", **enough, **optional)
 
 
 def _falls(found: pl.DataFrame) -> Iterator[Caution]:
     """A feed that breaks shows here weeks before it shows in outcomes."""
-    periods = [p for p, stays in _groups(found, "period") if len(stays) >= ENOUGH_STAYS]
-    if len(periods) < 2:
-        return
-    before, last = (found.filter(_column("period").is_in(p)) for p in (periods[:-1], periods[-1:]))
-    for axis in AXES.values():
-        was, now = (stays.select(pl.mean(axis.label)).item() for stays in (before, last))
+    for name in found.columns[1:]:
+        periods = _groups(found.drop_nulls(name), "period")
+        sizeable = {period: stays for period, stays in periods if len(stays) >= ENOUGH_STAYS}
+        if len(sizeable) < 2:
+            continue
+        period, last = sizeable.popitem()
+        was, now = (s.select(pl.mean(name)).item() for s in (pl.concat(sizeable.values()), last))
         if was - now >= COVERAGE_FALL:
             yield Caution(
-                f"{axis.label} was found for {now:.0%} of stays in {periods[-1]}, down from "
-                f"{was:.0%}. Run `icu-risk doctor` to see whether its codes have changed."
+                f"{name} was found for {now:.0%} of stays in {period}, down from {was:.0%}. "
+                "The doctor command shows whether codes have changed."
             )
 
 
-def _inputs(table: pl.DataFrame, found: pl.DataFrame) -> list[Block]:
-    coverage: list[Row] = [
+def _inputs(found: pl.DataFrame) -> list[Block]:
+    rows: list[Row] = [
         {
             "Period": period,
-            "Scored": len(stays),
+            "Stays": len(stays),
             **(100 * stays.drop("period").mean()).row(0, named=True),
         }
         for period, stays in _groups(found, "period")
     ]
-    statuses: list[Row] = [
-        {"Period": period, "Model": label}
-        | {
-            status.value.replace("-", " ").capitalize(): int(
-                (stays[f"{model}_status"] == status.value).sum()
-            )
-            for status in (Status.SCORED, Status.INSUFFICIENT_DATA, Status.INELIGIBLE)
-        }
-        for model, label in MODELS.items()
-        for period, stays in _groups(table, "period")
-    ]
-    note = "The rest were assumed. Ventilation is found only in those who had it."
-    return [
-        Table("GRACE-ICU's inputs that were found, %", coverage, note, digits=0),
-        Table("Stays with and without a number", statuses),
-    ]
+    note = (
+        "Enough data is out of the eligible stays. GRACE-ICU's optional inputs are out of those "
+        "that it scored; the rest were assumed. Ventilation is found only in those who had it."
+    )
+    return [Table("What was found, %", rows, note, digits=0)]
 
 
 def _cards(cards: _Records, when: pl.Expr) -> list[Block]:
