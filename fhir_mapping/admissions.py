@@ -140,11 +140,13 @@ def _joined(admissions: list[Admission], site: Site) -> list[Admission]:
 
 def _continues(earlier: Admission, later: Admission, start: datetime, site: Site) -> bool:
     """Unlinked Encounters join where one is an emergency visit or the ICU's own, and they meet."""
+    if earlier.end and start - earlier.end >= SAME_STAY_GAP:
+        return False
     had_icu = any(is_icu_encounter(top, site) for top in earlier.tops)
     if not (earlier.is_only_an_arrival or had_icu or _is_only_icu(later, site)):
         return False
     if earlier.end:
-        return start - earlier.end < SAME_STAY_GAP
+        return True
     on_a_ward = not (earlier.is_only_an_arrival or _is_only_icu(earlier, site))
     patience = LONGEST_WAIT_FOR_ICU if on_a_ward and _is_only_icu(later, site) else DAY
     return start - (earlier.start or start) < patience

@@ -11,7 +11,7 @@ NO_AIRWAY = "none"
 
 _LONGEST_ANSWER = 300
 _LEADING_SCORE = re.compile(
-    r"(\d{1,2})(?:\.0+)?\s?(?:t\b|/\s?(?:15|23)$|[-–=:(>]+\s?[a-z]|\s[a-z]|$)"
+    r"(\d{1,2})(?:\.0+)?\s?(?:t\b|/\s?(?:15|23)$|[-–=:.(>]+\s?[a-z]|\s[a-z]|$)"
 )
 _DRUGS = {
     Drug.NOREPINEPHRINE: "nor ?epinephrine|noradrenalin|levophed",

@@ -34,14 +34,14 @@ def build_chart(record: Record, stay: Stay, site: Site, findings: Findings | Non
     add_code_status(mapper, rows)
     add_diagnoses(mapper)
     add_note(builder, record, site, home_medications(mapper))
-    for resource in sorted(record.unreadable, key=lambda resource: resource.source):
+    for resource in sorted(record.unreadable, key=lambda resource: resource.problem):
         _weigh(mapper, resource)
     return builder.build()
 
 
 def _weigh(mapper: Mapper, resource: Unreadable) -> None:
     """Withhold whichever scores a malformed resource might have changed."""
-    builder, reason = mapper.builder, f"{resource.source} is malformed: {resource.cause}"
+    builder, reason = mapper.builder, resource.problem
     if resource.type in _FOR_THE_NOTE or (resource.type in _FOR_HOME_MEDICATIONS and builder.note):
         builder.note_unreadable = builder.note_unreadable or reason
     elif resource.type not in _FOR_HOME_MEDICATIONS | _FOR_NO_SCORE and _may_matter(

@@ -127,6 +127,9 @@ def _consented(mapper: Mapper, consent: Consent) -> tuple[CodeStatusEntry, bool]
         key=lambda pair: (_covers(mapper, pair[1], mapper.due), list(CodeStatus).index(pair[0])),
         default=(next(categories, None), root.period),
     )
+    if status is None and any(meaning(code, mapper.codes) for code in root.code):
+        # To deny "not for resuscitation" is written both for a DNR order and for lifting one.
+        mapper.drop("code_status", Why.NOT_UNDERSTOOD, consent.source)
     return _entry(mapper, consent, status, period.start or consent.date_time, period.end)
 
 

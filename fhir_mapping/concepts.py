@@ -130,6 +130,7 @@ def codes_in(system: str) -> dict[str, Concept]:
 def known_concepts() -> frozenset[str]:
     """Everything that a site may map a code to."""
     only_mapped = {"activity:stand", "airway:none", "score:0"}
+    only_mapped |= {"note:history-and-physical", "note:emergency", "note:consult"}
     return frozenset(only_mapped | {row["concept"] for row in rows("concepts.csv")})
 
 

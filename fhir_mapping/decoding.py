@@ -15,6 +15,8 @@ MAX_BUNDLE_DEPTH = 4
 Json: TypeAlias = bytes | bytearray | Raw
 _T = TypeVar("_T")
 _READ_TYPES = {kind.__name__ for kind in get_args(AnyResource)}
+_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
 _PATIENT_REFERENCE = re.compile(rb'"((?:[^"\s]{1,200}/)?Patient/[^"\s]{1,200})"')
 
 
@@ -56,17 +58,14 @@ def decode(data: Json, depth: int = 0) -> AnyResource | None:
     """
     try:
         try:
-            return _resource.decode(data)
+            resource = _resource.decode(data)
         except msgspec.ValidationError:
             return _decode_with_care(data, depth)
-    except msgspec.ValidationError as error:
-        raise NotFhirError(f"not a FHIR resource: {error}") from None
-    except msgspec.DecodeError as error:
-        raise NotFhirError(f"not valid JSON: {error}") from None
-    except UnicodeDecodeError:
-        raise NotFhirError("not valid JSON: the text is not UTF-8") from None
-    except RecursionError:
-        raise NotFhirError("the JSON is nested too deeply") from None
+        if type(resource) is Bundle:
+            _refuse_deep_nesting(resource, depth)
+        return resource
+    except _FAULTS as error:
+        raise _explained(error) from None
 
 
 def decode_part(data: Json, depth: int = 0) -> AnyResource | None:
@@ -75,6 +74,17 @@ def decode_part(data: Json, depth: int = 0) -> AnyResource | None:
         return decode(data, depth)
     except NotFhirError as error:
         return Unreadable(cause=str(error), subject=_named_patient(data))
+
+
+def decode_document(data: bytearray) -> list[AnyResource]:
+    """A file's one resource, or its JSON array of them, as scripts often save a list."""
+    parts: list[Json] = [data]
+    if _ARRAY_OF_OBJECTS.match(data):
+        try:
+            parts = list(msgspec.json.decode(data, type=list[Raw]))
+        except _FAULTS as error:
+            raise _explained(error) from None
+    return [resource for part in parts if (resource := decode(part))]
 
 
 def _decode_with_care(data: Json, depth: int) -> AnyResource | None:
@@ -91,9 +101,27 @@ def _decode_with_care(data: Json, depth: int) -> AnyResource | None:
         return _salvage(kind, fields, str(error), _named_patient(data))
 
 
-def _entry_by_entry(bundle: _RawBundle, depth: int) -> Bundle:
+def _explained(error: Exception) -> NotFhirError:
+    match error:
+        case msgspec.ValidationError():
+            return NotFhirError(f"not a FHIR resource: {error}")
+        case RecursionError():
+            return NotFhirError("the JSON is nested too deeply")
+        case UnicodeDecodeError():
+            return NotFhirError("not valid JSON: the text is not UTF-8")
+    return NotFhirError(f"not valid JSON: {error}")
+
+
+def _refuse_deep_nesting(bundle: Bundle, depth: int) -> None:
     if depth >= MAX_BUNDLE_DEPTH:
         raise RecursionError
+    for entry in bundle.entry:
+        if type(entry.resource) is Bundle:
+            _refuse_deep_nesting(entry.resource, depth + 1)
+
+
+def _entry_by_entry(bundle: _RawBundle, depth: int) -> Bundle:
+    _refuse_deep_nesting(Bundle(), depth)
     return Bundle(
         type=bundle.type or "",
         timestamp=bundle.timestamp or "",
@@ -110,12 +138,15 @@ def _entry_by_entry(bundle: _RawBundle, depth: int) -> Bundle:
 def _salvage(kind: str, fields: dict[str, Any], cause: str, named: Reference) -> Unreadable:
     coded = _if_valid(fields, _Coded)
     own_id = _if_valid(fields.get("id"), str) or ""
-    named = Reference(f"Patient/{own_id}") if kind == "Patient" and own_id else named
+    subject = (
+        f"Patient/{own_id}" if kind == "Patient" else fields.get("subject", fields.get("patient"))
+    )
+    subject = {"reference": subject} if isinstance(subject, str) else subject
     return Unreadable(
         id=own_id,
         type=kind,
         cause=cause,
-        subject=_if_valid(fields.get("subject", fields.get("patient")), Reference) or named,
+        subject=_if_valid(subject, Reference) or named,
         codes=(coded.code, *(part.code for part in coded.component)) if coded else None,
         time=_if_valid(fields.get("effectiveDateTime"), str) or "",
     )

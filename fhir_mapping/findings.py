@@ -31,12 +31,10 @@ class Dropped(NamedTuple):
 
 
 class Unmapped(NamedTuple):
-    """A code on day 1 that no table knows. `value` is patient data: keep it out of logs."""
+    """A diagnosis in no terminology that is read."""
 
     resource_type: str
     code: CodeableConcept
-    unit: str = ""
-    value: float | str | None = None
 
 
 @dataclass

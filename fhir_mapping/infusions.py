@@ -1,5 +1,6 @@
 """Vasoactive infusions, with their rates in µg/kg/min where the record allows."""
 
+from bisect import bisect_right
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -36,18 +37,15 @@ def add_infusions(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
     weight = _weight_kg(mapper, rows)
     given = mapper.record.all(MedicationAdministration)
     entries = mapper.read_each(given, lambda administration: _entry(mapper, administration, weight))
+    starts = {d: sorted(e.infusion.start for e in entries if e.infusion.drug is d) for d in Drug}
     for infusion, stopped, running in entries:
-        if stopped:
-            continue
         if infusion.end is None:
-            ends = [
-                other.start
-                for other, _, _ in entries
-                if other.drug is infusion.drug and other.start > infusion.start
-            ]
+            following = bisect_right(starts[infusion.drug], infusion.start)
+            ends = starts[infusion.drug][following : following + 1]
             ends += [] if running else [infusion.start + STILL_RUNNING]
             infusion = replace(infusion, end=min(ends, default=None))
-        mapper.builder.infusions.append(infusion)
+        if not stopped:
+            mapper.builder.infusions.append(infusion)
 
 
 def drug_in(names: list[CodeableConcept], codes: CodeTable) -> Drug | None:
@@ -78,7 +76,7 @@ def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None
     stopped = value == 0 or (given.status in ("stopped", "on-hold") and end is None)
     if not (value or stopped or running or (end and end - start >= _SHORTEST_INFUSION)):
         return None  # a bolus
-    rate = infusion_rate(value, unit, weight) if value else None
+    rate = infusion_rate(value, unit, weight, drug) if value else None
     if rate is None and not stopped and drug in _SCORED_BY_RATE:
         mapper.drop(drug, Why.NO_RATE, given.source, unit)
     infusion = Infusion(drug=drug, start=start, end=end, rate_ug_kg_min=rate, source=given.source)

@@ -9,7 +9,7 @@ from fhir_mapping.concepts import Concept
 from fhir_mapping.datatypes import CodeableConcept, Period
 from fhir_mapping.findings import Why
 from fhir_mapping.mapper import Mapper
-from fhir_mapping.observations import Row
+from fhir_mapping.observations import AIRWAY_STATES, Row
 from fhir_mapping.resources import Clinical, Device, DeviceUseStatement, Procedure
 from scoring.chart import Airway, Episode, Ventilation
 from scoring.ventilation import VentilationMark
@@ -44,9 +44,9 @@ def add_life_support(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
     marks = []
     for row, airway in _airways(mapper, rows):
         period = row.observation.effective_period
-        if airway and period and period.start and row.concept.name in ("airway", "oxygen_device"):
+        if airway and period and period.start and row.concept.name in AIRWAY_STATES:
             end = mapper.roughly(period.end) if period.end else None
-            if end or not mapper.is_earlier_visit(row.observation.encounter):
+            if end or row.time >= mapper.arrival:
                 events.append(_Event(Concept("airway", airway), row.time, end, row.source))
         else:
             marks.append(VentilationMark(row.time, airway, row.source))

@@ -7,15 +7,16 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fhir_mapping import values
 from fhir_mapping.concepts import CODE_STATUS_QUESTIONS, CONFLICTING, IGNORED, CodeTable, Concept
-from fhir_mapping.findings import Unmapped, Why
+from fhir_mapping.findings import Why
 from fhir_mapping.mapper import Mapper
 from fhir_mapping.resources import Observation
 from fhir_mapping.times import has_time_of_day
 from fhir_mapping.values import Valued
 
 RETRACTED = {"entered-in-error", "cancelled"}
+AIRWAY_STATES = {"airway", "oxygen_device", "ventilator_mode"}
+"""With a period, these describe all of it."""
 _MATURITY = {"registered": -1, "preliminary": -1, "amended": 1, "corrected": 1}
 _OUTLAST_THE_DAY = CODE_STATUS_QUESTIONS | {"dosing_weight", "weight"}
 
@@ -63,22 +64,21 @@ def written_time(observation: Observation) -> str:
 def find_rows(mapper: Mapper) -> dict[str, list[Row]]:
     """By concept name."""
     rows: defaultdict[str, list[Row]] = defaultdict(list)
-    find, latest = mapper.codes.find, mapper.clock.latest
-    earliest, due = mapper.builder.earliest, mapper.due
+    find = mapper.codes.find
+    on_day_one: dict[str, datetime] = {}  # most rows share their time with others
 
     def read(observation: Observation) -> None:
-        for part in _parts(observation):
+        text = observation.effective_date_time
+        for part in _parts(observation) if observation.component else (observation,):
             concept = find(part.code) or concept_of(part, mapper.codes)
-            if concept is None:
-                _note_unmapped(mapper, part, observation)
-            elif concept is not IGNORED:
-                text = observation.effective_date_time
-                time = latest(text) if has_time_of_day(text) else None
-                if not (time and earliest <= time <= due):
-                    time = _placed(mapper, concept, observation)
-                if time:
-                    source = "Observation/" + observation.id
-                    rows[concept.name].append(Row(concept, time, part, observation, source))
+            if concept is not None and concept is not IGNORED:
+                if (time := on_day_one.get(text)) is None:
+                    if (time := _placed(mapper, concept, observation)) is None:
+                        continue
+                    if has_time_of_day(text) and mapper.builder.earliest <= time <= mapper.due:
+                        on_day_one[text] = time
+                source = "Observation/" + observation.id
+                rows[concept.name].append(Row(concept, time, part, observation, source))
 
     mapper.read_each(_with_members(mapper), read)
     for row in rows.pop(CONFLICTING.name, ()):
@@ -112,7 +112,7 @@ def _with_members(mapper: Mapper) -> Iterator[Observation]:
 def _placed(mapper: Mapper, concept: Concept, observation: Observation) -> datetime | None:
     """None unless it can bear on day 1. A code status after hour 24 can still withhold a card."""
     text, period = written_time(observation), observation.effective_period
-    lasting = concept.name in CODE_STATUS_QUESTIONS or concept.name in ("airway", "oxygen_device")
+    lasting = concept.name in CODE_STATUS_QUESTIONS or concept.name in AIRWAY_STATES
     if period and period.start and lasting:
         return mapper.clock.latest(period.start)
     if not text:
@@ -144,7 +144,7 @@ def _in_force(mapper: Mapper, rows: list[Row]) -> list[Row]:
         if row.observation.status in RETRACTED:
             mapper.drop(row.concept.name, Why.RETRACTED, row.source)
         else:
-            results[row.time, frozenset(row.part.code.codes)].append(row)
+            results[row.time, _instrument(mapper, row)].append(row)
     kept = []
     for versions in results.values():
         ripest = max(_ripeness(mapper, row) for row in versions)
@@ -156,20 +156,17 @@ def _in_force(mapper: Mapper, rows: list[Row]) -> list[Row]:
     return kept
 
 
+def _instrument(mapper: Mapper, row: Row) -> frozenset[str]:
+    """Its known codes, which tell a cuff from a line. Only local ones tell two drains apart."""
+    known, is_urine = mapper.codes.concepts, row.concept.name == "urine"
+    return frozenset(
+        c.code for c in row.part.code.coding if is_urine or (c.system, c.code) in known
+    )
+
+
 def _ripeness(mapper: Mapper, row: Row) -> tuple[int, float]:
     maturity, issued = _MATURITY.get(row.observation.status, 0), row.observation.issued
     return maturity, mapper.roughly(issued).timestamp() if maturity > 0 else 0
-
-
-def _note_unmapped(mapper: Mapper, part: Valued, observation: Observation) -> None:
-    value = values.plain_number(part)
-    example = next(iter(values.wordings(part)), None) if value is None else value
-    if example is None:
-        return
-    if mapper.builder.earliest <= mapper.roughly(written_time(observation)) <= mapper.due:
-        mapper.findings.unmapped.append(
-            Unmapped("Observation", part.code, values.unit(part), example)
-        )
 
 
 def _parts(observation: Observation) -> tuple[Valued, ...]:

@@ -36,12 +36,11 @@ def _add(mapper: Mapper, variable: Variable, rows: list[Row]) -> None:
     add, codes, is_urine = mapper.builder.add_reading, mapper.codes, variable is Variable.URINE
     for row in rows:
         value = values.number(row.concept, row.part, codes)
-        if isinstance(value, Why):
+        if isinstance(value, float):
+            if not add(variable, row.time, value, row.source, _drain(row) if is_urine else ""):
+                mapper.drop(variable, Why.IMPLAUSIBLE, row.source, values.unit(row.part))
+        elif value:
             mapper.drop(variable, value, row.source, values.unit(row.part))
-        elif value is not None and not add(
-            variable, row.time, value, row.source, _drain(row) if is_urine else ""
-        ):
-            mapper.drop(variable, Why.IMPLAUSIBLE, row.source, values.unit(row.part))
 
 
 def _add_written_pressure(mapper: Mapper, row: Row) -> None:
@@ -110,6 +109,8 @@ def _counted_once(mapper: Mapper, rows: list[Row]) -> list[Row]:
 
     A total that is mostly from before the ICU stay is left out instead.
     """
+    if not any(row.observation.effective_period or _is_called_a_total(row) for row in rows):
+        return rows
     start = mapper.stay.start
     kept = []
     # The newest first and, of those that end together, the longest.
@@ -117,7 +118,7 @@ def _counted_once(mapper: Mapper, rows: list[Row]) -> list[Row]:
     for row in sorted(rows, key=lambda r: (mapper.due - r.time, _since(mapper, r), r.source)):
         since, drain = _since(mapper, row), _drain(row)
         mostly_before = row.time > start and start - since > row.time - start
-        labelled = any(map(_RUNNING_TOTAL.search, row.part.code.wordings)) and since == row.time
+        labelled = _is_called_a_total(row) and since == row.time
         if mostly_before or labelled or row.time > covered_since.get(drain, row.time):
             mapper.drop(Variable.URINE, Why.COUNTED_ALREADY, row.source)
             continue
@@ -125,6 +126,10 @@ def _counted_once(mapper: Mapper, rows: list[Row]) -> list[Row]:
         if isinstance(values.number(row.concept, row.part, mapper.codes), float):
             covered_since[drain] = since
     return kept
+
+
+def _is_called_a_total(row: Row) -> bool:
+    return bool(_RUNNING_TOTAL.search(row.part.code.label))
 
 
 def _since(mapper: Mapper, row: Row) -> datetime:

@@ -1,5 +1,6 @@
 """One patient's resources, and the shared ones that they refer to."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar, cast
 from urllib.parse import unquote
@@ -37,11 +38,10 @@ class Record:
     def __init__(self, patient_id: str, base: str = "") -> None:
         self.patient_id = patient_id
         self.unreadable: list[Unreadable] = []
-        self.about_others = 0
         self.timestamp = ""
         """When the newest Bundle that held this patient was made, if it said."""
         self._base = base.rstrip("/")
-        self._resources: dict[type[Resource], dict[str, Resource]] = {}
+        self._resources: defaultdict[type[Resource], dict[str, Resource]] = defaultdict(dict)
         self._ids_by_url: dict[str, str] = {}
 
     @property
@@ -50,20 +50,18 @@ class Record:
 
     @property
     def problems(self) -> list[str]:
-        return [f"{resource.source}: {resource.cause}" for resource in self.unreadable]
+        return [resource.problem for resource in self.unreadable]
 
     def add(self, *resources: Resource | None) -> None:
         """Keep resources, or the entries of Bundles."""
         own = f"Patient/{self.patient_id}"
         for resource in resources:
-            if isinstance(resource, Unreadable):
+            if type(resource) is Unreadable:
                 if not resource.subject.reference or self.is_patient(resource.subject):
                     self.unreadable.append(resource)
             elif isinstance(resource, Clinical):
                 if resource.subject.reference == own or self.is_patient(resource.subject):
                     self._keep(resource)
-                else:
-                    self.about_others += 1
             elif isinstance(resource, Bundle):
                 self._add_entries(resource)
             elif resource and (not isinstance(resource, Patient) or resource.id == self.patient_id):
@@ -111,7 +109,7 @@ class Record:
         self.add(*resources)
 
     def _keep(self, resource: Resource) -> None:
-        kept = self._resources.setdefault(type(resource), {})
+        kept = self._resources[type(resource)]
         key = resource.id or msgspec.json.encode(resource).decode()
         other = kept.setdefault(key, resource)
         if other is resource or other == resource:

@@ -293,6 +293,10 @@ class Unreadable(Clinical, frozen=True):
     def source(self) -> str:
         return f"{self.type or 'Resource'}/{self.id}"
 
+    @property
+    def problem(self) -> str:
+        return f"{self.source.rstrip('/')} cannot be read: {self.cause}"
+
 
 class Link(Element, frozen=True):
     relation: str = ""

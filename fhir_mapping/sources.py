@@ -3,24 +3,31 @@
 import bz2
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
-from fhir_mapping.decoding import NotFhirError, decode, decode_part
+from fhir_mapping.decoding import NotFhirError, decode_document, decode_part
 from fhir_mapping.resources import AnyResource, Unreadable
 from scoring.errors import InputError
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
 """For a JSON file or an NDJSON line, either of which must be held in memory whole."""
 MAX_EXPANSION = 500
-"""FHIR compresses about 30 times, and 200 at the very most."""
+"""MIMIC-on-FHIR's most repetitive file shrinks 33 times."""
 
 _CHUNK_BYTES = 2**20
-_ALWAYS_FINE_BYTES = 16 * 2**20
-_OPENERS: dict[str, Callable[[Path], BufferedIOBase]] = {".gz": gzip.GzipFile, ".bz2": bz2.BZ2File}
+_ALWAYS_FINE_BYTES = 2 * 2**20
+_DECOMPRESSORS: dict[str, Callable[[BinaryIO], BufferedIOBase]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+}
 _LINE_SUFFIXES = (".ndjson", ".jsonl")
+_TWO_OBJECT_LINES = re.compile(rb"\{.*\}\s*\n\{")
 # What `$export` clients, and FHIR packages, leave beside the data.
 _NOT_DATA = {"manifest.json", "package.json", "log.ndjson"}
 
@@ -41,12 +48,14 @@ def list_files(paths: Iterable[Path]) -> list[Path]:
 def read_resources(path: Path) -> Iterator[tuple[int, AnyResource]]:
     """Each resource of a type that is read, with its line (0 in a file that is one document)."""
     try:
-        with _OPENERS.get(path.suffix.lower(), _open_plain)(path) as file:
-            chunks = _chunks(file, path)
-            if _plain_name(path).endswith(_LINE_SUFFIXES):
+        with path.open("rb") as raw:
+            chunks = _chunks(raw, path.suffix.lower())
+            first = next(chunks, b"")
+            chunks = chain([first], chunks)
+            if _plain_name(path).endswith(_LINE_SUFFIXES) or _TWO_OBJECT_LINES.match(first):
                 yield from _by_line(chunks, path)
-            elif resource := decode(_whole(chunks)):
-                yield 0, resource
+            else:
+                yield from ((0, resource) for resource in decode_document(_whole(chunks)))
     except NotFhirError as error:
         raise InputError(f"{path}: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
@@ -86,23 +95,18 @@ def _whole(chunks: Iterable[bytes]) -> bytearray:
     return document
 
 
-def _chunks(file: BufferedIOBase, path: Path) -> Iterator[bytes]:
-    compressed = path.suffix.lower() in _OPENERS
-    allowed = max(path.stat().st_size * MAX_EXPANSION, _ALWAYS_FINE_BYTES)
+def _chunks(raw: BinaryIO, suffix: str) -> Iterator[bytes]:
+    file = _DECOMPRESSORS[suffix](raw) if suffix in _DECOMPRESSORS else raw
     chunk = file.read(_CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
     while chunk:
-        if compressed and file.tell() > allowed:
+        if file is not raw and file.tell() > max(raw.tell() * MAX_EXPANSION, _ALWAYS_FINE_BYTES):
             raise NotFhirError(f"it expands more than {MAX_EXPANSION} times, as no FHIR data does")
         yield chunk
         chunk = file.read(_CHUNK_BYTES)
 
 
-def _open_plain(path: Path) -> BufferedIOBase:
-    return path.open("rb")
-
-
 def _plain_name(path: Path) -> str:
-    return (path.stem if path.suffix.lower() in _OPENERS else path.name).lower()
+    return (path.stem if path.suffix.lower() in _DECOMPRESSORS else path.name).lower()
 
 
 def _looks_like_data(path: Path, folder: Path) -> bool:

@@ -15,10 +15,12 @@ from fhir_mapping.datatypes import Reference
 from fhir_mapping.infusions import drug_in
 from fhir_mapping.observations import is_of_use
 from fhir_mapping.record import Record, entries, identifier_key, keys, patient_id_in
+from fhir_mapping.saved_pages import SavedPages
 
 _RESOURCES_IN_MEMORY = 5_000
 _SHARED = {"Location", "Medication", "Specimen", "Device", "Binary"}
 _NOBODYS_OWN = {"Location", "Medication"}
+_CUT_SHORT = "it is one page of a search, and the next page is not among the files"
 _EVERYWHERE = 0
 """The scope of a shared resource that came in no patient's Bundle."""
 
@@ -87,7 +89,7 @@ class Spool:
         self._resources: defaultdict[str, list[fhir.Resource]] = defaultdict(list)
         self._links: defaultdict[str, _Links] = defaultdict(_Links)
         self._held = self._bundles = 0
-        self._loose = _Origin()
+        self._loose, self._pages = _Origin(), SavedPages()
 
     def close(self) -> None:
         self._database.close()
@@ -108,6 +110,8 @@ class Spool:
         return ()
 
     def patients(self) -> Iterator[Packed]:
+        for patient in self._pages.cut_short():
+            self._hold(patient, fhir.Unreadable(type="Bundle", cause=_CUT_SHORT))
         self._flush()
         rows = self._database.execute("SELECT * FROM batch ORDER BY patient")
         for patient, own in groupby(rows, key=lambda row: row[0]):
@@ -132,7 +136,7 @@ class Spool:
         if isinstance(resource, fhir.Unreadable):
             if resource.type in _SHARED:
                 self._share(resource.type, resource, origin)
-            return [f"{resource.source} is malformed: {resource.cause}"]
+            return [resource.problem]
         if not resource.subject.reference:
             return [f"{resource.source} does not refer to its patient"]
         return ()
@@ -153,7 +157,9 @@ class Spool:
             links = self._links[patient]
             links.aliases |= aliases
             links.timestamp = max(links.timestamp, bundle.timestamp)
-            self._resources[patient] += filter(_could_be_anyones, resources)
+            if len(patients) == 1:
+                self._resources[patient] += filter(_names_nobody, resources)
+        self._pages.note(bundle, patients)
         return [problem for resource in resources for problem in self.add(resource, origin)]
 
     def _hold(self, patient: str, resource: fhir.Resource) -> None:
@@ -212,7 +218,7 @@ def _is_needed(resource: fhir.Clinical, codes: CodeTable) -> bool:
     return True
 
 
-def _could_be_anyones(resource: fhir.Resource) -> bool:
+def _names_nobody(resource: fhir.Resource) -> bool:
     nameless = isinstance(resource, fhir.Unreadable) and not resource.subject.reference
     return nameless and not resource.source.startswith(tuple(_SHARED))
 

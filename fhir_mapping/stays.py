@@ -82,7 +82,7 @@ def doubts(record: Record, site: Site, now: datetime | None = None) -> list[Doub
     With no stay and no doubt, the patient is simply not in ICU.
     """
     found = [
-        Doubt(Cause.UNREADABLE, f"{resource.source} is malformed: {resource.cause}")
+        Doubt(Cause.UNREADABLE, resource.problem)
         for resource in record.unreadable
         if resource.type in ("Encounter", "Location", "")
     ]
@@ -160,11 +160,12 @@ def _joined(periods: list[IcuPeriod]) -> list[IcuPeriod]:
 
 
 def _end(period: IcuPeriod, admission: Admission, patient: Patient, site: Site) -> datetime | None:
-    ends = [period.end or (admission.end and max(admission.end, period.start))]
-    with suppress(TimeError):
-        died = Clock(site.time_zone, period.start.tzinfo).latest(patient.deceased_date_time)
-        ends.append(max(died, period.start))
-    return min(filter(None, ends), default=None)
+    """Death ends a stay, though a date of death alone does not overrule a stated end."""
+    ends = [period.end or admission.end]
+    if has_time_of_day(death := patient.deceased_date_time) or not period.end:
+        with suppress(TimeError):
+            ends.append(Clock(site.time_zone, period.start.tzinfo).latest(death))
+    return min((max(end, period.start) for end in ends if end), default=None)
 
 
 def _age(birth_date: str, start: datetime, site: Site) -> int | None:

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from fhir_mapping.concepts import VARIABLES, Concept
 from fhir_mapping.tables import rows
+from scoring.chart import Drug
 
-MAX_RATE_UG_KG_MIN = 50
+# Above these, a rate is one in µg/min that was labelled per kilogram.
+_HIGHEST_RATE = {Drug.NOREPINEPHRINE: 5, Drug.EPINEPHRINE: 5}
+_HIGHEST_OTHER_RATE = 50
 _MICROGRAMS = {"ng": 0.001, "ug": 1, "mg": 1000}
 _MINUTES = {"min": 1, "minute": 1, "h": 60, "hr": 60, "hour": 60}
 _NO_UNIT = "none"
@@ -41,7 +44,9 @@ def conversion(name: str, implied: str, unit: str = "", label: str = "") -> Conv
     return found.pop() if len(found) == 1 else None
 
 
-def infusion_rate(value: float, unit: str, weight_kg: float | None) -> float | None:
+def infusion_rate(
+    value: float, unit: str, weight_kg: float | None, drug: Drug = Drug.OTHER_VASOACTIVE
+) -> float | None:
     """In µg/kg/min. None for a volume rate, units of activity, or a rate that cannot be true."""
     mass, *per = re.split(r"[/.]", re.sub(r"[()]", "", _spelling(unit)))
     per_kg = "kg" in per
@@ -52,7 +57,7 @@ def infusion_rate(value: float, unit: str, weight_kg: float | None) -> float | N
     if not kilograms:
         return None
     rate = round(value * _MICROGRAMS[mass] / _MINUTES[times[0]] / kilograms, 4)
-    return rate if 0 < rate <= MAX_RATE_UG_KG_MIN else None
+    return rate if 0 < rate <= _HIGHEST_RATE.get(drug, _HIGHEST_OTHER_RATE) else None
 
 
 def _spelling(unit: str) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import TypeAlias
 
 from fhir_mapping import answers
-from fhir_mapping.concepts import CodeTable, Concept
+from fhir_mapping.concepts import VARIABLES, CodeTable, Concept
 from fhir_mapping.datatypes import CodeableConcept, Quantity
 from fhir_mapping.findings import Why
 from fhir_mapping.resources import Component, Observation
@@ -19,12 +19,13 @@ _PRESSURES = re.compile(r"(\d{2,3})\s*/\s*(\d{1,3})\s*(?:mm\s?Hg)?", re.IGNORECA
 _LONGEST_NUMBER = 60
 # SAPS II and SOFA bands include their lower edge, so "<20" has to fall just short of 20.
 _BANDED = {"platelets", "wbc", "bilirubin", "creatinine", "bicarbonate", "bun", "sodium"}
+_SCALES = {name for name in VARIABLES if name.startswith(("gcs", "braden"))}
 _JUST_UNDER = 0.01
 
 
 def number(concept: Concept, part: Valued, codes: CodeTable) -> float | Why | None:
     """In the variable's unit; why it cannot be used; or None if there is no value at all."""
-    if concept.name.startswith(("gcs", "braden")):
+    if concept.name in _SCALES:
         return _scale(concept, part, codes)
     quantity = part.value_quantity
     if quantity is None or not isinstance(quantity.value, float):
@@ -104,7 +105,7 @@ def _scale(concept: Concept, part: Valued, codes: CodeTable) -> float | Why | No
         absent = isinstance(part, Observation) and part.data_absent_reason
         reasons = absent.wordings if absent else []
         if 0 in scores or any(answers.score(concept.name, text) == 0 for text in reasons):
-            return VERBAL_UNTESTABLE
+            return float(VERBAL_UNTESTABLE)
     if coded and coded.name == "score":
         return float(coded.answer)
     return scores[0] if scores else Why.NOT_UNDERSTOOD if texts else None
