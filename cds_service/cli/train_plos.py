@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cds_service.cli.options import with_settings
-from cds_service.cli.reports import DATA, out_option, resamples_option, show
-from cds_service.csv_output import write_csv
-from scoring.errors import InputError
+from cds_service.cli.reports import (
+    DATA,
+    out_option,
+    refuse_models_in,
+    resamples_option,
+    show,
+    write_predictions,
+)
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
@@ -41,13 +46,10 @@ def plos(
     from training.plos.study import Design, Study
     from training.table import feature_table
 
-    if (out / PLOS_FILE).exists():
-        raise InputError(f"{out} already holds a {PLOS_FILE}: choose another folder")
+    refuse_models_in(out, PLOS_FILE)
     tables = {str(path): feature_table(read_cases(path, settings.site)) for path in external}
     with parallel_config(n_jobs=jobs):
         study = Study.run(lambda: read_cases(data, settings.site), tables, Design(**design))
     show(report(study), out)
     write_model(out / PLOS_FILE, study.file)
-    predictions = study.predictions()
-    with (out / "predictions.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, predictions.columns, predictions.iter_rows(named=True))
+    write_predictions(study.predictions(), out)

@@ -53,8 +53,13 @@ def _summary(study: Study) -> Iterator[Block]:
         "Paper's cohort, by patient": study.paper.by_patient,
         "Paper's cohort, by hospital": study.paper.by_hospital,
         "Paper's cohort, with treatment at 24 h": study.unblinded,
-        "Served cohort, shuffled outcomes": study.shuffled,
     }
+    resamples = study.design.resamples
+    rows = [{"Design": name, **_nested(each, resamples)} for name, each in designs.items() if each]
+    shuffled = _nested(study.shuffled, resamples)
+    rows.append(
+        {"Design": "Shuffled outcomes", **{key: shuffled[key] for key in ("Stays", "AUROC")}}
+    )
     yield Text(
         "The outcome is more than three days in ICU, among patients who leave it alive. The served "
         "cohort is adults still in ICU at 24 h. The paper's also has shorter stays, so there the "
@@ -62,11 +67,7 @@ def _summary(study: Study) -> Iterator[Block]:
     )
     yield Table(
         "Nested cross-validation",
-        [
-            {"Design": name, **_nested(repeats, study.design.resamples)}
-            for name, repeats in designs.items()
-            if repeats
-        ],
+        rows,
         "Each of five training folds chooses, tunes and calibrates a model by its own inner folds. "
         "Repeats are pooled, not averaged, and intervals resample patients.",
     )
