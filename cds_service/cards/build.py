@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID, uuid5
 
+from msgspec.structs import replace
+
 from cds_service.cards import wording
 from cds_service.cards.settings import CardSettings, Consult
 from cds_service.cards.structs import Card, Coding, Link, Source
@@ -76,7 +78,7 @@ def build_cards(
             suggestions=suggestions,
             selection_behavior="any" if suggestions else None,
             override_reasons=OVERRIDE_REASONS if uuid and draft.source is not NO_SCORE else [],
-            links=[link] if link and _has_a_page(assessment) else [],
+            links=_links(link, draft, assessment),
         )
         cards.append(card)
     return cards
@@ -134,8 +136,8 @@ def _prolonged_stay(
     paragraphs = [
         _drivers(wording.plos_drivers(score)),
         _not_found(wording.plos_assumptions(score)),
-        outside,
-        f"{wording.PLOS_CONDITION} {_provenance('pLOS model', score.calibrated, stay, now)}",
+        f"{wording.PLOS_CONDITION} {outside}".strip(),
+        _provenance("pLOS model", score.calibrated, stay, now),
     ]
     summary = _headline("Risk of ICU stay over 3 days", score.risk, stay, now)
     warning = wording.reaches(score.risk, settings.plos_warning)
@@ -159,10 +161,12 @@ def _no_score(failed: dict[str, Unscored], stay: Stay, now: datetime, outside: s
     return _Draft(NO_SCORE, f"No {subject} estimate: {cause}", [detail, outside])
 
 
-def _has_a_page(assessment: Assessment) -> bool:
-    """Once day 1 has been read there is something to see, if only a form for what it lacks."""
-    plos = assessment.plos
-    return not isinstance(plos, Unscored) or plos.status is Status.INSUFFICIENT_DATA
+def _links(link: Link | None, draft: _Draft, assessment: Assessment) -> list[Link]:
+    """Of cards with no number, only "too little data" has a page worth opening."""
+    if link and draft.source is not NO_SCORE:
+        return [link]
+    lacking = Status.INSUFFICIENT_DATA in (assessment.grace_icu.status, assessment.plos.status)
+    return [replace(link, label="See what is missing")] if link and lacking else []
 
 
 def _headline(outcome: str, risk: float, stay: Stay, now: datetime) -> str:
@@ -181,7 +185,8 @@ def _not_found(assumptions: str) -> str:
 
 def _provenance(model: str, calibrated: bool, stay: Stay, now: datetime) -> str:
     made = f"{_text(model)}, on data up to {wording.clock(stay.due, now)}."
-    return " ".join([made, *([] if calibrated else [wording.NOT_CALIBRATED]), wording.JUDGEMENT])
+    calibration = "" if calibrated else f" {wording.NOT_CALIBRATED}"
+    return f"*{made}{calibration} {wording.JUDGEMENT}*"
 
 
 def _text(plain: str) -> str:

@@ -53,6 +53,12 @@ def _bound(risk: float, below: str, within: str, above: str) -> str:
     return {0: below, 100: above}.get(round(100 * risk), within)
 
 
+def span(risks: tuple[float, float]) -> str:
+    """Empty if both ends read the same."""
+    low, high = map(percent, risks)
+    return "" if low == high else f"{low} to {high}"
+
+
 def reaches(risk: float, threshold: float) -> bool:
     """Judged on the figure shown, so that two patients at "30%" are flagged alike."""
     return round(100 * risk) / 100 >= threshold
@@ -126,10 +132,9 @@ def assumptions(score: GraceScore) -> str:
     if not (found := gaps(score)):
         return ""
     listed = ", ".join(f"{sought} ({instead})" for sought, instead in found.items())
-    low, high = map(percent, score.risk_range)
-    if low == high:
-        return f"{listed}. Usual values would not move the risk."
-    return f"{listed}. With usual values the risk could be from {low} to {high}."
+    if reach := span(score.risk_range):
+        return f"{listed}. From the best to the worst of usual values, the risk would be {reach}."
+    return f"{listed}. Usual values would not move the risk."
 
 
 def cautions(score: GraceScore, stay: Stay) -> list[str]:

@@ -21,6 +21,8 @@ from scoring.assessment import GraceScore, PlosScore, Status, Unscored
 
 blueprint = page_blueprint("ward")
 
+OVERDUE = timedelta(minutes=10)
+"""A census that is this late means that no scheduler is running."""
 NO_NUMBER = {
     Status.TOO_EARLY: "Too early",
     Status.INELIGIBLE: "Not applicable",
@@ -77,7 +79,7 @@ def page() -> tuple[str, int]:
         units=sorted({bed.stay.unit for bed in visible} - {""}),
         hidden=len(beds) - len(visible),
         census=census,
-        stale=census and (census.problem or local_now() - census.due_at > timedelta(minutes=10)),
+        stale=census and (census.problem or local_now() > census.due_at + OVERDUE),
         calibrated=assessor.grace_icu.calibrated and assessor.plos.calibrated,
         user=viewer.user,
         has_ward=True,

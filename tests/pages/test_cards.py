@@ -78,7 +78,7 @@ def test_what_was_assumed_is_named_with_how_far_it_could_move_the_risk():
     detail = cards_of(assessment)[0].detail
     assert "code status (taken as full code)" in detail
     assert "Braden score (14 used)" in detail
-    assert f"from {low} to {high}" in detail
+    assert f"would be {low} to {high}" in detail
     assert wording.NO_DRIVERS in detail
 
 
@@ -133,7 +133,7 @@ def test_too_little_data_names_the_gap_and_links_to_the_form():
     missing, long_stay = cards(chart_of(gcs=None))
     assert missing.summary == "No mortality estimate: too little data"
     assert "no GCS" in missing.detail
-    assert missing.links == [LINK]
+    assert missing.links == [replace(LINK, label="See what is missing")]
     assert long_stay.source.topic.code == "prolongedStay"
 
 

@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from cds_service.cards import wording
-from cds_service.pages import nomogram, trends
+from cds_service.pages import nomogram, trends, trial
 from scoring.assessment import NoteModelKind, NoteScore
 from scoring.chart import Note, Section
-from scoring.grace_icu import PUBLISHED
+from scoring.grace_icu import PUBLISHED, Term
 from scoring.logistic import expit
 from scoring.variables import Variable
 from tests.pages.hospital import SICK, chart_of, hospital_fixture, text_of  # noqa: F401
@@ -57,6 +57,13 @@ def test_every_axis_is_on_one_scale_and_holds_a_value_past_its_end(hospital):
         assert row.line.patient == pytest.approx(expected, abs=0.02)
 
 
+def test_an_input_that_a_refit_gave_no_weight_has_an_axis_of_no_length(hospital):
+    terms = PUBLISHED.nomogram.terms | {"note_score": Term(0)}
+    swap(hospital, grace_icu=replace(PUBLISHED, nomogram=replace(PUBLISHED.nomogram, terms=terms)))
+    _, page = hospital.open(chart_of())
+    assert text_of(page, "//tr[th='Admission note']/td[position() > 1]") == "0.0"
+
+
 def test_trends_mark_the_values_that_were_used_and_the_sources_name_them(hospital):
     chart = chart_of(lactate={-12: 9, -2: 3, 5: 6, 20: 2}, heart_rate={1: 80, 9: 100})
     drawn = {trend.variable: trend for trend in trends.trends(chart.build())}
@@ -79,20 +86,14 @@ def test_an_entered_gcs_gives_what_a_charted_one_would_and_is_not_kept(hospital)
     assert hospital.trail()[-1] == ("Practitioner/1", "what-if", "p1")
 
 
-@pytest.mark.parametrize(
-    ("field", "typed"),
-    [
-        *(("gcs_min", "3"), ("lactate_max", "9.5"), ("braden_min", "6"), ("ventilation", "1")),
-        *(("heart_rate_mean", "170"), ("systolic_mean", "50"), ("respiratory_rate_mean", "40")),
-        *(("temperature_mean", "33"), ("charlson_diseases", "9"), ("code_status_limited", "1")),
-        ("bedbound", "0"),
-    ],
-)
-def test_each_field_moves_the_trial_and_leaves_the_charted_result(hospital, field, typed):
+def test_each_field_moves_the_trial_and_leaves_the_charted_result(hospital):
     saved, before = hospital.open(chart_of(**SICK))
-    after = hospital.browser.post(f"/assessments/{saved.id}", data={field: typed})
-    assert text_of(after, MORTALITY) == text_of(before, MORTALITY)
-    assert text_of(after, TRIAL).split()[0] != wording.percent(saved.assessment.grace_icu.risk)
+    charted = wording.percent(saved.assessment.grace_icu.risk)
+    for field in trial.FIELDS:
+        typed = field.low if field.name == "bedbound" else field.high
+        after = hospital.browser.post(f"/assessments/{saved.id}", data={field.name: typed})
+        assert text_of(after, MORTALITY) == text_of(before, MORTALITY)
+        assert text_of(after, f"{TRIAL}/p[@class='figure']") not in ("", charted), field.name
 
 
 def test_an_impossible_entry_names_its_rule_and_gives_no_number(hospital):

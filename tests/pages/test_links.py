@@ -1,11 +1,7 @@
 import time
 
-import pytest
-
 from cds_service.pages.links import card_link
 from tests.pages.hospital import chart_of, hospital_fixture, hospital_in, text_of  # noqa: F401
-
-VIEWS = ("", "/sources", "/note", "/family")
 
 
 def minutes_later(monkeypatch, minutes):
@@ -31,15 +27,14 @@ def test_no_address_or_title_names_the_patient(hospital):
     assert "Synthetic" not in exposed
 
 
-@pytest.mark.parametrize("view", VIEWS)
-def test_a_link_opens_no_other_assessment(hospital, view):
+def test_a_link_opens_no_other_assessment(hospital):
     other = hospital.assess(chart_of({"patient": "p2"}))
     hospital.open(chart_of())
-    refused, absent = (
-        hospital.browser.get(f"/assessments/{each}{view}") for each in (other.id, "x")
-    )
-    assert refused.status_code == absent.status_code == 403
-    assert refused.text == absent.text
+    for view in ("", "/sources", "/note", "/family"):
+        refused = hospital.browser.get(f"/assessments/{other.id}{view}")
+        absent = hospital.browser.get(f"/assessments/x{view}")
+        assert refused.status_code == absent.status_code == 403
+        assert refused.text == absent.text
 
 
 def test_a_link_does_not_open_the_ward(hospital):
@@ -106,18 +101,15 @@ def test_a_site_can_let_its_ehr_frame_the_pages_behind_a_prefix(tmp_path):
     assert f'href="/risk/assessments/{saved.id}/sources"' in page.text
 
 
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({"Sec-Fetch-Site": "same-origin"}, 200),
-        ({"Sec-Fetch-Site": "same-site"}, 403),
-        ({"Sec-Fetch-Site": "cross-site"}, 403),
-        ({"Origin": "http://127.0.0.1:8000"}, 200),
-        ({"Origin": "https://elsewhere.example"}, 403),
-        ({"Origin": "null"}, 403),
-    ],
-)
-def test_a_form_is_taken_only_from_our_own_pages(hospital, headers, status):
+def test_a_form_is_taken_only_from_our_own_pages(hospital):
     saved, _ = hospital.open(chart_of())
-    sent = hospital.browser.post(f"/assessments/{saved.id}", data={"gcs_min": 9}, headers=headers)
-    assert sent.status_code == status
+
+    def status(header, value):
+        path = f"/assessments/{saved.id}"
+        return hospital.browser.post(path, data={"gcs_min": 9}, headers={header: value}).status_code
+
+    assert (
+        status("Sec-Fetch-Site", "same-origin") == status("Origin", "http://127.0.0.1:8000") == 200
+    )
+    assert status("Sec-Fetch-Site", "same-site") == status("Sec-Fetch-Site", "cross-site") == 403
+    assert status("Origin", "https://elsewhere.example") == status("Origin", "null") == 403

@@ -1,0 +1,136 @@
+"""The `demo` command as a newcomer meets it: in the terminal, and then in a browser."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from itertools import takewhile
+from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from cds_service.store import Store
+from tests.browser.chromium import chromium_fixture, page_fixture, violations  # noqa: F401
+
+PATIENCE_MS = 60_000
+TABLET = {"width": 768, "height": 1024}
+
+
+class Demo(NamedTuple):
+    url: str
+    said: str
+    database: str
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # The demo must leave alone the store that a real service on this machine is set to use.
+    variables = {"TMPDIR": str(folder), "ICU_RISK_DATABASE_URL": f"sqlite:///{folder}/real.db"}
+    command = [sys.executable, "-m", "cds_service", "demo", "--port", str(port)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | variables | {"COLUMNS": "130"}
+    ) as process:
+        try:
+            said = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+            (database,) = folder.glob("**/*.db")
+            yield Demo(f"http://127.0.0.1:{port}", said, f"sqlite:///{database}")
+        finally:
+            process.terminate()
+    assert not list(folder.glob("**/*.db"))
+
+
+def test_it_prints_both_risks_with_the_note_model_running(demo):
+    assert re.search(r"Risk of death in hospital \d+%", demo.said)
+    assert re.search(r"Risk of ICU stay over 3 days \d+%", demo.said)
+    assert "starter note model" in demo.said
+
+
+def test_the_sandbox_address_is_whole_and_a_browser_may_read_what_it_names(demo):
+    (address,) = re.findall(r"https://sandbox\S+", demo.said)
+    given = {name: value for name, (value,) in parse_qs(urlsplit(address).query).items()}
+    origin = "https://sandbox.cds-hooks.org"
+    for url in (
+        given["serviceDiscoveryURL"],
+        f"{given['fhirServiceUrl']}/Patient/{given['patientId']}",
+    ):
+        answer = requests.get(url, headers={"Origin": origin}, timeout=30)
+        assert (answer.status_code, answer.headers["Access-Control-Allow-Origin"]) == (200, origin)
+
+
+def test_from_the_ward_to_a_card_to_its_explanation_and_back_to_dismiss_it(demo, page):
+    page.goto(demo.url)
+    expect(page.locator(".ward tbody tr")).to_have_count(10)
+    assert violations(page) == []
+
+    page.get_by_role("link", name="Open chart of Synthetic Patient 05").click()
+    chart, cards = page.url, page.get_by_role("article")
+    expect(cards.first).to_contain_text("No mortality estimate: too little data")
+    assert violations(page) == []
+
+    cards.first.get_by_role("link", name="See what is missing").click()
+    expect(page).to_have_url(re.compile("/assessments/"))
+    assessment = page.url.rpartition("/")[2]
+    page.get_by_label("Lowest GCS").fill("11")
+    page.get_by_role("button", name="Calculate").click()
+    expect(page.locator(".trial")).to_contain_text(re.compile(r"\d+%\s+What if"))
+    expect(page.locator(".trial")).to_be_in_viewport()
+    expect(page.locator("#mortality")).to_contain_text("No estimate")
+    assert violations(page) == []
+
+    page.goto(chart)
+    cards.last.get_by_label("Reason for dismissing").select_option(label="Not my patient")
+    cards.last.get_by_role("button", name="Dismiss").click()
+    expect(cards).to_have_count(1)
+    expect(page.get_by_role("cell", name="inappropriate-recipient")).to_be_visible()
+    store = Store(demo.database)
+    with store.read() as tx:
+        (stored,) = tx.cards.feedback(assessment)
+    store.close()
+    assert (stored.outcome, stored.reason) == ("overridden", "inappropriate-recipient")
+
+    page.get_by_role("link", name="Clinician B").click()
+    expect(cards).to_have_count(2)
+
+
+def test_a_full_explanation_shades_its_note_and_suits_a_tablet_and_a_printer(demo, page):
+    page.set_viewport_size(TABLET)
+    page.goto(f"{demo.url}/ward")
+    page.get_by_role("link", name="Synthetic Patient 06", exact=True).click()
+    expect(page.locator(".written mark").first).to_be_attached(timeout=PATIENCE_MS)
+    expect(page.locator(".written mark").first).to_be_hidden()
+    for view in ("Explanation", "Sources", "For the family"):
+        page.get_by_role("link", name=view, exact=True).click()
+        expect(page.locator("[aria-current=page]")).to_have_text(view)
+        assert violations(page) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
+    page.emulate_media(media="print")
+    expect(page.get_by_role("navigation")).to_have_count(0)
+    expect(page.get_by_role("img", name="100 people")).to_be_visible()
+
+
+def test_each_synthetic_patient_shows_what_they_are_there_for(demo):
+    def chart(bed):
+        page = requests.get(f"{demo.url}/demo/beds/{bed:02}/b", timeout=60).text
+        return page.partition("<details")[0]
+
+    shown = {bed: chart(bed) for bed in range(1, 11)}
+    assert [page.count("<article") for page in shown.values()] == [2, 2, 1, 1, 2, 2, 2, 1, 1, 0]
+    assert (shown[1].count("card warning"), shown[2].count("card warning")) == (2, 0)
+    assert "Not found" not in shown[1]
+    for bed, words in {
+        3: "under 65",
+        4: "Too early",
+        5: "no GCS",
+        6: "no reason to limit care",
+        7: "not valid after planned surgery",
+        8: "elective",
+        9: "Risk of death",
+    }.items():
+        assert words in shown[bed]
