@@ -16,6 +16,7 @@ from fhir_mapping.transport import MEGABYTE, Limits
 from scoring.chart import Section
 
 MAX_CHARACTERS = 500_000
+MAX_TAGS = 400_000
 MAX_RTF_CHARACTERS = 2_000_000
 MAX_PDF_PAGES = 200
 MAX_PDF_STREAM_BYTES = 2 * MEGABYTE
@@ -39,12 +40,14 @@ def _plain(data: bytes, charset: str | None) -> dict[Section, str]:
 def _html(data: bytes, charset: str | None) -> dict[Section, str]:
     from fhir_mapping.markup import html_text
 
+    _within(data.count(b"<"), MAX_TAGS)
     return _sections(html_text(data, charset))
 
 
 def _cda(data: bytes, charset: str | None) -> dict[Section, str]:
     from fhir_mapping.markup import cda_sections
 
+    _within(data.count(b"<"), MAX_TAGS)
     sections = cda_sections(data)
     _within(sum(map(len, sections.values())), MAX_CHARACTERS)
     return sections

@@ -63,11 +63,11 @@ def visit(name, kind, start, end):
     }
 
 
-def read(*resources, home_medications=None):
+def read(*resources, home_medications=None, site=None):
     record, builder = Record("p"), ChartBuilder(STAY)
     visits = [visit("ed", "EMER", -9, -4), visit("earlier", "IMP", -200, -12)]
     record.add(*(decode(msgspec.json.encode(r)) for r in (*visits, *resources)))
-    add_note(builder, record, Site(), home_medications)
+    add_note(builder, record, site or Site(), home_medications)
     return builder.build()
 
 
@@ -115,6 +115,14 @@ def test_notes_that_are_used(case):
 def test_notes_that_are_never_used(case):
     chart = read(NEVER[case], home_medications=MEDICINES)
     assert (chart.note, chart.note_unreadable) == (None, None)
+
+
+@pytest.mark.parametrize("kind", ["history-and-physical", "emergency", "consult"])
+def test_a_site_can_map_its_own_note_types(tmp_path, kind):
+    (tmp_path / "map.csv").write_text(f"system,code,concept\nurn:local,4,note:{kind}")
+    local = document(type={"coding": [{"system": "urn:local", "code": "4"}]})
+    assert read(local).note is None
+    assert read(local, site=Site(code_map=tmp_path / "map.csv")).note == read(document()).note
 
 
 def test_a_replacement_wins_even_if_the_original_is_still_current():

@@ -1,6 +1,7 @@
 """A real server, behind a front that can refuse, fail or behave as a vendor's does."""
 
 import base64
+import threading
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from urllib.parse import parse_qs, urlsplit
@@ -16,7 +17,7 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.decoding import decode
 from fhir_mapping.errors import FhirError, RefusedError, WrongVersionError
 from fhir_mapping.live import LiveRecord
-from fhir_mapping.queries import prefetch_templates
+from fhir_mapping.queries import for_chart, prefetch_templates
 from fhir_mapping.record import Record
 from fhir_mapping.site import Site
 from fhir_mapping.stays import find_stays
@@ -277,6 +278,18 @@ def test_day_twenty_does_not_page_through_twenty_days(ehr):
     searches = [path for path, _ in ehr.seen if "vital-signs" in path]
     assert searches
     assert all("date=ge" in path and "date=le" in path for path in searches)
+
+
+def test_the_searches_of_day_one_are_all_under_way_at_once(ehr):
+    record = live(ehr)
+    [stay] = record.stays()
+    together = threading.Barrier(len(for_chart(Site())), timeout=30)
+
+    def wait_for_the_others(path, query):
+        together.wait()
+
+    ehr.fault = wait_for_the_others
+    assert record.chart(stay) == expected()
 
 
 def test_finding_the_stay_reads_no_clinical_data(ehr):

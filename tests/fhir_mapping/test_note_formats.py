@@ -112,6 +112,7 @@ REFUSED = {
     ),
     "xml nesting": ("text/xml", lambda: cda(("10164-2", "<b>" * 5000 + "</b>" * 5000))),
     "html nesting": ("text/html", lambda: b"HPI: a" + b"<div>" * 5000 + b"cut off"),
+    "html tags": ("text/html", lambda: b"<b></b>" * 300_000),
     "pdf inflation": ("application/pdf", lambda: pdf(b" " * (1 << 25))),
     "pdf pages": ("application/pdf", lambda: pdf(b"", pages=201)),
     "pdf cut short": ("application/pdf", lambda: pdf(b"")[:200]),
