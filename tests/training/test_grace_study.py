@@ -20,7 +20,7 @@ from tests.note_models import save_classifier, starter
 from tests.parts import open_data
 from tests.training.demos import demo_cases
 from training.evaluation.regression import expit
-from training.grace import nomogram, odds, rebuild, selection
+from training.grace import nomogram, odds, rebuild, selection, study
 from training.grace.candidates import Imputer, candidates
 from training.grace.columns import DIED, NOTE_SCORE
 from training.grace.nomogram import PAPER
@@ -178,7 +178,8 @@ def test_one_command_gives_a_report_held_out_risks_and_a_model_to_serve(monkeypa
 def test_a_sites_note_model_in_the_papers_own_splits(monkeypatch, tmp_path):
     """The note model has random weights, so only the study's plumbing is shown."""
     classifier = save_classifier(tmp_path / "notes", num_hidden_layers=1)
-    splits = ["--temporal-from", 2015, "--held-out", 0.05]
+    monkeypatch.setattr(study, "FEWEST_DEATHS", 15)
+    splits = ["--temporal-from", 2015, "--held-out", 0.2]
     result = train(monkeypatch, tmp_path, "eicu-demo", *splits, note_model=classifier)
     assert result.exit_code == 0, result.output
 

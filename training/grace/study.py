@@ -124,7 +124,7 @@ def _split(
 
 
 def _require_deaths(died: pl.Series) -> None:
-    metrics.require_both_outcomes(died, DIED, FEWEST_DEATHS)
+    metrics.require_both_outcomes(died, f"{DIED} in the development set", FEWEST_DEATHS)
 
 
 def _fit(learners: Mapping[str, Learner], table: pl.DataFrame, stage: str) -> dict[str, Fitted]:
