@@ -129,6 +129,8 @@ def open_database(folder: Path) -> Iterator[Database]:
         "memory_limit": MEMORY_LIMIT,
         "threads": min(pl.thread_pool_size(), MOST_THREADS),
         "preserve_insertion_order": False,
+        # A compressed file's size cannot be judged, so keep joins as written: the small side last.
+        "disabled_optimizers": "join_order,build_side_probe_side",
     }
     with (
         TemporaryDirectory(prefix="icu-risk-") as scratch,

@@ -110,7 +110,7 @@ def _pumped(events: Events, weight_kg: float | None) -> Iterator[Infusion]:
                     drug=drug,
                     start=row.time,
                     end=min(lapses, following.time) if following else lapses,
-                    rate_ug_kg_min=infusion_rate(row.value, unit, weight_kg),
+                    rate_ug_kg_min=infusion_rate(row.value, unit, weight_kg, drug),
                     source="infusiondrug",
                 )
 

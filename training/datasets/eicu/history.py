@@ -27,7 +27,7 @@ def gather_history(database: Database) -> None:
         "admissiondx",
         timed="admitdxenteredoffset",
         columns="admitdxpath TEXT, admitdxname TEXT",
-        select="admitdxpath, shift, admitdxname",
+        select="admitdxpath, shift, admitdxname",  # a shift of 0 marks the stay's first unit
         standing=True,
     )
     gather(
@@ -128,8 +128,6 @@ def _past_illness(path: str, value: str) -> str:
     heading = path.removesuffix(f"/{value}").rpartition("/")[2].removesuffix(" (R)")
     if "Obtain Options" in path or heading.lower() in value.lower():
         return value
-    if heading == value:  # ".../Strokes/multiple/multiple"
-        heading = path.split("/")[-3]
     return f"{heading}: {value}"
 
 

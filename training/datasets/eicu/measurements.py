@@ -182,9 +182,7 @@ def _add_flowsheet(
     for time, label, value, text in events[table]:
         if variable := variables.get(label):
             number = (
-                answers.score(variable, text.replace(". ", " "))
-                if value is None and variable in SCALES
-                else value
+                answers.score(variable, text) if value is None and variable in SCALES else value
             )
             if number is not None and builder.add_reading(variable, time, number, table):
                 charted.add((variable, _hour(builder, time)))
