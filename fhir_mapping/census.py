@@ -53,8 +53,11 @@ def in_icu_since(time: datetime, client: FhirClient, site: Site) -> set[str]:
 def read_file(path: Path) -> set[str]:
     if not path.exists():
         raise InputError(f"the census {path} is not `{SEARCH}`, List/ID, Group/ID or a file")
-    cells = (row["patient_id"] for row in read_rows(path, ["patient_id"]))
-    return {Reference(cell).id for cell in cells} - {""}
+    rows = read_rows(path, ["patient_id"])
+    patients = {row["patient_id"].removeprefix("Patient/") for row in rows} - {""}
+    if rows and not patients:
+        raise InputError(f"{path}: the patient_id column is empty")
+    return patients
 
 
 def _patients(client: FhirClient, items: list[Reference]) -> set[str]:

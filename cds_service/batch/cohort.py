@@ -8,9 +8,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+
 from cds_service.batch.journal import Journal
 from cds_service.batch.output import Output
-from cds_service.batch.worker import Recipe, Result, score_patient
+from cds_service.batch.worker import Recipe, Result, score_patient, warm_up
 from cds_service.file_scoring import Tally
 from fhir_mapping.files import read_packed
 from fhir_mapping.sources import list_files
@@ -49,14 +51,12 @@ def score_cohort(
     sources = [*files, *filter(None, [site.code_map]), *site.value_sets.values()]
     run = fingerprint([release, assessor.versions, site.model_dump_json(), *map(_stamp, sources)])
 
-    with closing(Journal(output.path, run)) as journal, _pool(workers) as score_all:
+    with closing(Journal(output.path, run)) as journal, _pool(workers):
         if done := journal.patients():
             say(f"Going on from an earlier run, which scored {len(done)} patients.")
         say(f"Grouping {len(files)} files by patient.")
         waiting = (each for each in read_packed(files, site, say) if each.patient_id not in done)
-        for result in score_all(recipe, waiting):
-            if isinstance(result, InputError):
-                raise result
+        for result in _score_all(recipe, waiting):
             journal.add(result)
             on_patient()
         output.write(row for result in journal.results() for row in result.rows)
@@ -73,22 +73,35 @@ def _stamp(file: Path) -> tuple[str, int, int]:
     return str(file.resolve()), status.st_size, status.st_mtime_ns
 
 
-@contextmanager
-def _pool(workers: int | str | None) -> Iterator[Callable[..., Iterable[Result | InputError]]]:
-    """Loky starts its workers afresh instead of forking, so torch is safe in any of them."""
-    from joblib import Parallel, delayed, parallel_config
-
-    def score_all(recipe: bytes, patients: Iterator[Packed]) -> Any:
-        first = list(islice(patients, 1))  # so that a bad file is met before any worker starts
+def _score_all(recipe: bytes, patients: Iterator[Packed]) -> Iterator[Result]:
+    try:
+        workers = range(effective_n_jobs(None))
+        warming = Parallel(return_as="generator")(delayed(warm_up)(recipe) for _ in workers)
+        try:
+            first = list(islice(patients, 1))  # this reads every file, while the workers start
+        finally:
+            list(warming)
         tasks = (delayed(score_patient)(recipe, each) for each in chain(first, patients))
-        return Parallel(return_as="generator_unordered")(tasks)
+        for result in Parallel(return_as="generator_unordered")(tasks):
+            if isinstance(result, InputError):
+                raise result
+            yield result
+    except InputError:
+        raise
+    except Exception as error:  # a worker was killed, or a cluster has none that can import us
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise InputError(f"the batch stopped, and goes on if run again. {cause}") from error
 
-    if not isinstance(workers, str):
+
+@contextmanager
+def _pool(workers: int | str | None) -> Iterator[None]:
+    """Loky starts its workers afresh instead of forking, so torch is safe in any of them."""
+    if isinstance(workers, str):
+        with _dask_client(workers), parallel_config("dask", n_jobs=-1):
+            yield
+    else:
         with parallel_config("loky", n_jobs=workers or -1):
-            yield score_all
-        return
-    with _dask_client(workers), parallel_config("dask", n_jobs=-1):
-        yield score_all
+            yield
 
 
 def _dask_client(address: str) -> Any:
@@ -97,7 +110,7 @@ def _dask_client(address: str) -> Any:
 
         return Client(address, timeout=DASK_PATIENCE_SECONDS)
     except ModuleNotFoundError:
-        raise InputError("--dask needs Dask: install icu-risk with its `train` extra") from None
+        raise InputError("--dask needs Dask: install icu-risk with its `cluster` extra") from None
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
 

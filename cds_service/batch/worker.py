@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -39,6 +40,11 @@ class Result(Struct):
     rows: list[dict[str, Any]]
     tally: Tally
     failed: bool = False
+
+
+def warm_up(pickled_recipe: bytes) -> None:
+    with _one_at_a_time, suppress(InputError):  # the first patient will report it
+        _prepared(pickled_recipe)
 
 
 def score_patient(pickled_recipe: bytes, packed: Packed) -> Result | InputError:

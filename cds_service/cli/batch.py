@@ -70,7 +70,7 @@ def _cohort(
     from cds_service.batch.cohort import score_cohort
 
     tally, failed = score_cohort(
-        paths, output, settings, workers=workers, say=remark, on_patient=_Progress("patients")
+        paths, output, settings, workers=workers, say=remark, on_patient=_Progress("Patients")
     )
     for line in (*tally.remarks(), f"Wrote {tally.stays} ICU stays to {output.path}."):
         remark(line)
@@ -96,7 +96,7 @@ def _one_pass(settings: "Settings", output: "Output | None") -> int:
     servers = schedule.watched_servers(settings)
     configure_logging()
     with closing(Service(settings)) as service:
-        schedule.run_once(service, _Progress("jobs"))
+        schedule.run_once(service, _Progress("Jobs"))
         with service.store.write() as tx:
             beds = [bed for server in servers for bed in tx.ward.beds(server)]
             failing = [job for job in tx.jobs.failing() if job.server in servers]
@@ -128,4 +128,4 @@ class _Progress:
         done, now = next(self._done), time.monotonic()
         if now - self._said_at >= PROGRESS_SECONDS:
             self._said_at = now
-            remark(f"{done} {self._unit} done.")
+            remark(f"{self._unit} done: {done}")

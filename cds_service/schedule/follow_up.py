@@ -1,5 +1,6 @@
 """One look at one patient: their place on the ward, their score, and its copy in the EHR."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from cds_service.schedule.estimates import estimates
 from cds_service.schedule.rounds import connect, horizon
 from cds_service.store import SITE, Followed, Scope, is_complete, stay_key
 from cds_service.store.jobs import Job
-from fhir_mapping.errors import NotFoundError, UnavailableError
+from fhir_mapping.errors import FhirError, UnavailableError
 from fhir_mapping.live import LiveRecord
 from fhir_mapping.stays import current_stay, doubts
 from fhir_mapping.write_back import write_back
@@ -21,6 +22,9 @@ from scoring.errors import InputError
 
 if TYPE_CHECKING:
     from cds_service.service import Service
+
+LAST_TRY = 20
+"""About an hour of back-off."""
 
 
 class FollowUp:
@@ -34,36 +38,48 @@ class FollowUp:
         self._current: Stay | None = None
 
     def run(self) -> None:
-        stays = self._stays()
         with self._store.read() as tx:
             known = tx.ward.followed(self._job.server, self._job.patient)
+        try:
+            stays = self._record.stays()
+        except FhirError as error:
+            if self._job.listing or not self._let_go(known.values(), error):
+                raise
+            self._plan([])
+            return
         only_present = self._site.model_copy(update={"score_finished_stays": False})
         self._current = current_stay(stays, only_present, self._now)
-        failures = []
-        for stay in stays:
-            before = known.pop(stay_key(stay), Followed(stay=stay, on_ward=False))
-            try:
-                if self._needs_a_look(stay, before):
-                    self._follow(stay, before)
-            except InputError as error:  # an earlier stay's trouble must not hold up this one
-                failures.append(error)
-        for vanished in known.values():
-            if vanished.on_ward or not vanished.settled or self._may_change(vanished.stay):
-                self._forget(vanished.stay)
-        if failures:
-            raise failures[-1]
+        self._settle(stays, known)
         if self._job.listing and self._current is None:
             for doubt in doubts(self._record.record, self._site, self._now):
                 raise InputError(doubt.message)
         self._plan(stays)
 
-    def _stays(self) -> list[Stay]:
-        try:
-            return self._record.stays()
-        except NotFoundError:
-            if self._job.listing:
-                raise
-            return []  # merged into another record, or deleted
+    def _settle(self, stays: list[Stay], known: dict[str, Followed]) -> None:
+        """An earlier stay's trouble must not hold up the present one, so it is raised last."""
+        found = {stay_key(stay): stay for stay in stays}
+        failures = []
+        for key in [*(known.keys() - found.keys()), *found]:
+            before = known.get(key) or Followed(stay=found[key], on_ward=False)
+            try:
+                if key not in found:
+                    self._forget(before)
+                elif self._needs_a_look(found[key], before):
+                    self._follow(found[key], before)
+            except InputError as error:
+                failures.append(error)
+        if failures:
+            raise failures[-1]
+
+    def _let_go(self, known: Iterable[Followed], error: FhirError) -> bool:
+        """For a patient who has left the census and cannot be read, as after a merge.
+
+        They leave the ward at once. Returns whether it is time to stop asking.
+        """
+        for followed in known:
+            if followed.on_ward:
+                self._put(replace(followed, on_ward=False, settled=False))
+        return self._job.failures >= LAST_TRY and not isinstance(error, UnavailableError)
 
     def _needs_a_look(self, stay: Stay, before: Followed) -> bool:
         if before.on_ward or stay is self._current or self._may_change(stay):
@@ -108,8 +124,11 @@ class FollowUp:
             count_results(assessment, "schedule")
         return shown, assessment
 
-    def _forget(self, stay: Stay) -> None:
+    def _forget(self, vanished: Followed) -> None:
         """The stay was entered in error, or has become part of another."""
+        stay = vanished.stay
+        if vanished.settled and not vanished.on_ward and not self._may_change(stay):
+            return  # an old stay, which the server may simply no longer list
         self._put(Followed(stay=stay, on_ward=False))
         self._mirror(stay, None, may_create=False)
         with self._store.write() as tx:

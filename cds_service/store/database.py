@@ -93,10 +93,18 @@ def _postgresql(url: URL) -> Engine:
         "connect_timeout": str(WAIT_SECONDS),
         "tcp_user_timeout": str(WAIT_SECONDS * 1000),
     }
-    return create_engine(
+    engine = create_engine(
         url.set(drivername="postgresql+psycopg", query=patience | dict(url.query)),
         hide_parameters=True,
         pool_pre_ping=True,
         pool_size=10,
         pool_timeout=WAIT_SECONDS,
     )
+
+    @event.listens_for(engine, "connect")
+    def release_locks_if_this_host_dies(connection: Any, _: object) -> None:
+        for name, value in {"idle": WAIT_SECONDS, "interval": 5, "count": 3}.items():
+            connection.execute(f"SET tcp_keepalives_{name} = {value}")
+        connection.commit()
+
+    return engine

@@ -197,6 +197,17 @@ def test_one_bad_patient_does_not_stop_the_ward(ehr, watch, monkeypatch):
     assert watch.failing().keys() == {"odd", "nobody", "untimed"}
 
 
+def test_a_patient_whose_record_is_gone_leaves_the_ward_and_is_let_go(ehr, watch, monkeypatch):
+    monkeypatch.setattr(follow_up, "LAST_TRY", 1)
+    ehr.load(admitted("merged"))
+    watch.at(24)
+    for address in ("Patient/merged", "Encounter/merged-icu"):
+        requests.delete(f"{ehr.base}/{address}", timeout=10)
+    assert (watch.at(24, 2), list(watch.failing())) == ({}, ["merged"])
+    assert (watch.at(24, 4), watch.failing()) == ({}, {})
+    assert {r["status"] for r in watch.written("merged").values()} == {"final"}
+
+
 def test_a_new_store_finds_what_was_written_and_writes_nothing(ehr, tmp_path):
     ehr.load(admitted("again"))
     for folder, expected in (("first", ["POST", "POST"]), ("second", [])):
