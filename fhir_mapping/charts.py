@@ -44,13 +44,13 @@ def _weigh(mapper: Mapper, resource: Unreadable) -> None:
     builder, reason = mapper.builder, resource.problem
     if resource.type in _FOR_THE_NOTE or (resource.type in _FOR_HOME_MEDICATIONS and builder.note):
         builder.note_unreadable = builder.note_unreadable or reason
-    elif resource.type not in _FOR_HOME_MEDICATIONS | _FOR_NO_SCORE and _may_matter(
-        mapper, resource
-    ):
+    elif _may_matter(mapper, resource):
         mapper.give_up(reason)
 
 
 def _may_matter(mapper: Mapper, resource: Unreadable) -> bool:
+    if resource.type in _FOR_HOME_MEDICATIONS | _FOR_NO_SCORE:
+        return False
     if resource.codes is None:
         return True
     names = {mapper.codes.name(code) for code in resource.codes} - {"", IGNORED.name}

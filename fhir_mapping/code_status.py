@@ -80,7 +80,7 @@ def meaning(code: CodeableConcept, codes: CodeTable, refused: bool = False) -> C
 def _observed(mapper: Mapper, row: Row) -> CodeStatusEntry | None:
     name, said = row.concept.name, values.yes_or_no(row.part, mapper.codes)
     if row.concept.answer:  # the code is itself the finding
-        status = None if said is False else CodeStatus(row.concept.answer)
+        status = CodeStatus(row.concept.answer) if values.affirms(row.part, mapper.codes) else None
     elif found := values.answer("code_status", "code_status", row.part, mapper.codes):
         status = CodeStatus(found)
     else:

@@ -1,6 +1,8 @@
 """JSON to resources. Well-formed input takes one pass; a bad resource spoils only itself."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, get_args
 
 import msgspec
@@ -74,6 +76,15 @@ def decode_part(data: Json, depth: int = 0) -> AnyResource | None:
         return decode(data, depth)
     except NotFhirError as error:
         return Unreadable(cause=str(error), subject=_named_patient(data))
+
+
+def decode_lines(block: bytes) -> Sequence[AnyResource | None]:
+    """As `decode_part` for each line, with None for an empty one."""
+    with suppress(*_FAULTS):
+        resources = _resource.decode_lines(block)
+        if len(resources) == block.count(b"\n") + 1 and Bundle not in set(map(type, resources)):
+            return resources
+    return [decode_part(line) if line.strip() else None for line in block.split(b"\n")]
 
 
 def decode_document(data: bytearray) -> list[AnyResource]:

@@ -3,7 +3,13 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from fhir_mapping.icu_units import icu_name, is_icu_encounter, place_name, visited
+from fhir_mapping.icu_units import (
+    has_mimic_identifier,
+    icu_name,
+    is_icu_encounter,
+    place_name,
+    visited,
+)
 from fhir_mapping.record import Record
 from fhir_mapping.resources import Encounter, EncounterLocation, Location, Procedure
 from fhir_mapping.site import Site
@@ -26,7 +32,7 @@ def periods_of(encounter: Encounter, record: Record, site: Site) -> list[IcuPeri
     """From its timed ICU locations or, if the Encounter is the ICU's own, its whole period."""
     entries = [(e, icu_name(e.location, encounter, record, site)) for e in visited(encounter)]
     timed = [(entry, unit) for entry, unit in entries if unit is not None and entry.period.start]
-    if timed:
+    if timed and not has_mimic_identifier(encounter, "icu"):
         moves = [e for e, unit in entries if unit is not None or _is_unit(e, encounter, record)]
         return [_at_location(entry, unit, moves, encounter, site) for entry, unit in timed]
     units = [unit for _, unit in entries]

@@ -14,9 +14,9 @@ from fhir_mapping.resources import Clinical, Device, DeviceUseStatement, Procedu
 from scoring.chart import Airway, Episode, Ventilation
 from scoring.ventilation import VentilationMark
 
-CONCEPTS = {"airway", "intubation", "extubation", "crrt"}
-UNCONFIRMED_TUBE = timedelta(days=3)
-"""Extubations often go unrecorded, so an intubation this long before ICU proves nothing alone."""
+_CONCEPTS = {"airway", "intubation", "extubation", "crrt"}
+UNCONFIRMED = timedelta(days=3)
+"""Ends often go unrecorded, so a start this long before ICU proves nothing by itself."""
 
 _DID_NOT_HAPPEN = {"preparation", "not-done", "entered-in-error", "intended"}
 _RUNNING = {"in-progress", "active"}
@@ -36,8 +36,12 @@ def add_life_support(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
         *mapper.read_each(record.all(DeviceUseStatement), lambda use: _device(mapper, use)),
         *(
             _Event(r.concept, r.time, r.time, r.source)
-            for name in ("extubation", "crrt")
-            for r in rows.get(name, ())
+            for r in rows.get("extubation", ())
+            if values.affirms(r.part, mapper.codes)
+        ),
+        *(
+            _Event(r.concept, r.time, r.time, r.source)
+            for r in rows.get("crrt", ())
             if values.yes_or_no(r.part, mapper.codes) is not False
         ),
     ]
@@ -70,17 +74,22 @@ def _is(event: _Event, name: str) -> bool:
     return event.concept.name == name
 
 
+def _is_recent(mapper: Mapper, start: datetime) -> bool:
+    return start >= max(mapper.stay.start - UNCONFIRMED, mapper.arrival)
+
+
 def _episodes(
     mapper: Mapper, events: list[_Event], marks: list[VentilationMark]
 ) -> Iterator[Ventilation]:
     """What was left open ends at the first sign that the tube is out, or the ventilator off."""
     off = [mark.time for mark in marks if mark.airway is None]
+    extubations = {e.start for e in events if _is(e, "extubation")}  # dates alone can coincide
     invasive = Concept("airway", Airway.INVASIVE)
     tube_out = off + [mark.time for mark in marks if mark.airway is Airway.NON_INVASIVE]
     tube_out += [e.end for e in events if e.concept == invasive and e.end and e.end > e.start]
     for event in events:
         if _is(event, "intubation"):
-            if event.start < max(mapper.stay.start - UNCONFIRMED_TUBE, mapper.arrival):
+            if not _is_recent(mapper, event.start) or event.start in extubations:
                 continue
             airway, end, stops = Airway.INVASIVE, None, tube_out
         elif _is(event, "airway") and event.concept.answer != answers.NO_AIRWAY:
@@ -106,7 +115,7 @@ def _event(
     mapper: Mapper, resource: Clinical, code: CodeableConcept, time: str, period: Period
 ) -> _Event | None:
     concept = mapper.codes.find(code)
-    if concept is None or concept.name not in CONCEPTS or resource.status in _DID_NOT_HAPPEN:
+    if concept is None or concept.name not in _CONCEPTS or resource.status in _DID_NOT_HAPPEN:
         return None
     start, end = mapper.time(time or period.start), mapper.time(period.end)
     if start is None:
@@ -118,7 +127,7 @@ def _event(
             lasting = concept.answer == Airway.TRACHEOSTOMY
             running = lasting or not mapper.is_earlier_visit(resource.encounter)
         else:
-            running = not time and start >= mapper.arrival
+            running = not time and _is_recent(mapper, start)
         end = None if running else start
     return _Event(concept, start, end and max(start, end), resource.source)
 
@@ -136,8 +145,11 @@ def _airways(mapper: Mapper, rows: dict[str, list[Row]]) -> Iterator[tuple[Row, 
             elif values.wordings(row.part):
                 mapper.drop(name, Why.NOT_UNDERSTOOD, row.source)
     for row in (*rows.get("airway", ()), *rows.get("intubation", ())):
-        absent = values.yes_or_no(row.part, mapper.codes) is False
-        yield row, None if absent else answers.airway(row.concept.answer or Airway.INVASIVE)
+        airway = answers.airway(row.concept.answer or Airway.INVASIVE)
+        if values.affirms(row.part, mapper.codes):
+            yield row, airway
+        elif airway is Airway.UNSPECIFIED and values.yes_or_no(row.part, mapper.codes) is False:
+            yield row, None
 
 
 def _is_worded_setting(row: Row) -> bool:

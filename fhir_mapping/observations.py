@@ -8,15 +8,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fhir_mapping.concepts import CODE_STATUS_QUESTIONS, CONFLICTING, IGNORED, CodeTable, Concept
+from fhir_mapping.datatypes import Reference
 from fhir_mapping.findings import Why
 from fhir_mapping.mapper import Mapper
 from fhir_mapping.resources import Observation
-from fhir_mapping.times import has_time_of_day
+from fhir_mapping.times import DATE_LENGTH
 from fhir_mapping.values import Valued
 
 RETRACTED = {"entered-in-error", "cancelled"}
 AIRWAY_STATES = {"airway", "oxygen_device", "ventilator_mode"}
 """With a period, these describe all of it."""
+_QUESTIONS = {
+    "code_status": Concept("code_status_order"),
+    "activity": Concept("activity"),
+    "airway": Concept("oxygen_device"),
+}
+_HOSPICE_CARE = "385763009"
 _MATURITY = {"registered": -1, "preliminary": -1, "amended": 1, "corrected": 1}
 _OUTLAST_THE_DAY = CODE_STATUS_QUESTIONS | {"dosing_weight", "weight"}
 
@@ -30,21 +37,20 @@ class Row(Struct, gc=False):
 
 
 def concept_of(part: Valued, codes: CodeTable) -> Concept | None:
+    return codes.find(part.code) or _question_answered(part, codes)
+
+
+def _question_answered(part: Valued, codes: CodeTable) -> Concept | None:
     """An answer such as "not for resuscitation" speaks for itself, whatever the question's code."""
-    concept = codes.find(part.code)
-    if concept is None and part.value_codeable_concept:
-        answer = codes.find(part.value_codeable_concept) or IGNORED
-        if answer.name == "code_status" and answer.answer in ("full", "limited"):
-            return Concept("code_status_order")
-        if answer.name == "activity" and answer.answer:
-            return Concept("activity")
-        if answer.name == "airway":
-            return Concept("oxygen_device")
-    return concept
+    value = part.value_codeable_concept
+    if value is None or _HOSPICE_CARE in value.codes:  # which may be just a discharge plan
+        return None
+    answer = codes.find(value)
+    return _QUESTIONS.get(answer.name) if answer and answer.answer else None
 
 
 def is_of_use(observation: Observation, codes: CodeTable) -> bool:
-    for part in _parts(observation):
+    for part in _parts(observation) if observation.component else (observation,):
         if (concept := concept_of(part, codes)) and concept is not IGNORED:
             return True
     return bool(observation.has_member)
@@ -64,19 +70,19 @@ def written_time(observation: Observation) -> str:
 def find_rows(mapper: Mapper) -> dict[str, list[Row]]:
     """By concept name."""
     rows: defaultdict[str, list[Row]] = defaultdict(list)
-    find = mapper.codes.find
-    on_day_one: dict[str, datetime] = {}  # most rows share their time with others
+    codes, latest = mapper.codes, mapper.clock.latest
+    earliest, due = mapper.builder.earliest, mapper.due
 
     def read(observation: Observation) -> None:
         text = observation.effective_date_time
         for part in _parts(observation) if observation.component else (observation,):
-            concept = find(part.code) or concept_of(part, mapper.codes)
-            if concept is not None and concept is not IGNORED:
-                if (time := on_day_one.get(text)) is None:
-                    if (time := _placed(mapper, concept, observation)) is None:
-                        continue
-                    if has_time_of_day(text) and mapper.builder.earliest <= time <= mapper.due:
-                        on_day_one[text] = time
+            concept = concept_of(part, codes)
+            if concept is None or concept is IGNORED:
+                continue
+            time = latest(text) if len(text) > DATE_LENGTH else None
+            if time is None or not earliest <= time <= due:
+                time = _placed(mapper, concept, observation)
+            if time is not None:
                 source = "Observation/" + observation.id
                 rows[concept.name].append(Row(concept, time, part, observation, source))
 
@@ -93,20 +99,20 @@ def _with_members(mapper: Mapper) -> Iterator[Observation]:
     for panel in [o for o in observations if o.has_member and o.status not in RETRACTED]:
         for reference in panel.has_member:
             member = record.resolve(Observation, reference, panel)
-            if member is None or (
-                member.subject.reference and not record.is_patient(member.subject)
-            ):
+            if member is None or not record.is_patient(_subject(member, panel)):
                 continue
-            if not (
-                member.effective_date_time or member.effective_instant or member.effective_period
-            ):
-                member = replace(member, effective_date_time=written_time(panel) or member.issued)
+            if not written_time(replace(member, issued="")):
+                member = replace(member, effective_date_time=written_time(panel))
             if reference.reference.startswith("#"):
                 member = replace(member, id=panel.id)
             else:
                 completed.add(member.id)
             yield replace(member, specimen=member.specimen or panel.specimen)
     yield from (o for o in observations if o.id not in completed) if completed else observations
+
+
+def _subject(member: Observation, panel: Observation) -> Reference:
+    return member.subject if member.subject.reference else panel.subject
 
 
 def _placed(mapper: Mapper, concept: Concept, observation: Observation) -> datetime | None:
@@ -128,7 +134,7 @@ def _placed(mapper: Mapper, concept: Concept, observation: Observation) -> datet
         return None
     # Of dates, only the day of admission is sure to be over by hour 24 and to reach into day 1.
     admission_day = first <= mapper.stay.start <= time <= mapper.due and concept.name != "urine"
-    if first == time or (admission_day and len(text) == len("2027-01-31")):
+    if first == time or (admission_day and len(text) == DATE_LENGTH):
         return time
     if time >= mapper.builder.earliest:
         mapper.drop(concept.name, Why.DATE_ONLY, observation.source)
@@ -137,7 +143,7 @@ def _placed(mapper: Mapper, concept: Concept, observation: Observation) -> datet
 
 def _in_force(mapper: Mapper, rows: list[Row]) -> list[Row]:
     """Without what was retracted, or replaced by a riper result with the same code and time."""
-    if all(row.observation.status == "final" for row in rows):
+    if {row.observation.status for row in rows} == {"final"}:
         return rows
     results = defaultdict(list)
     for row in rows:

@@ -53,7 +53,7 @@ def _add_written_pressure(mapper: Mapper, row: Row) -> None:
 def _add_activity(mapper: Mapper, row: Row) -> None:
     """A number is a level of the Johns Hopkins mobility scale."""
     level, number = row.concept.answer, values.plain_number(row.part)
-    if level and values.yes_or_no(row.part, mapper.codes) is False:
+    if level and not values.affirms(row.part, mapper.codes):
         return
     if number is not None:
         level = level or answers.answer("activity", f"{number:g}")

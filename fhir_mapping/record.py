@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from fhir_mapping.datatypes import Reference
 from fhir_mapping.decoding import decode_part
-from fhir_mapping.resources import Bundle, Clinical, Location, Patient, Resource, Unreadable
+from fhir_mapping.resources import (
+    Bundle,
+    Clinical,
+    Location,
+    Observation,
+    Patient,
+    Resource,
+    Unreadable,
+)
 
 R = TypeVar("R", bound=Resource)
 
@@ -56,11 +64,13 @@ class Record:
         """Keep resources, or the entries of Bundles."""
         own = f"Patient/{self.patient_id}"
         for resource in resources:
-            if type(resource) is Unreadable:
+            if type(resource) is Observation and resource.subject.reference == own:
+                self._keep(resource)  # nearly all of a record, so it goes the short way
+            elif isinstance(resource, Unreadable):
                 if not resource.subject.reference or self.is_patient(resource.subject):
                     self.unreadable.append(resource)
             elif isinstance(resource, Clinical):
-                if resource.subject.reference == own or self.is_patient(resource.subject):
+                if self.is_patient(resource.subject):
                     self._keep(resource)
             elif isinstance(resource, Bundle):
                 self._add_entries(resource)

@@ -19,6 +19,8 @@ from fhir_mapping.datatypes import (
     Reference,
 )
 
+MAX_PROVISION_DEPTH = 8
+
 _NO_CODE, _NOBODY, _NO_PERIOD = CodeableConcept(), Reference(), Period()
 
 
@@ -203,6 +205,13 @@ class Provision(Element, frozen=True):
     period: Period = _NO_PERIOD
     code: tuple[CodeableConcept, ...] = ()
     provision: tuple["Provision", ...] = ()
+
+    def __post_init__(self) -> None:
+        level = self.provision
+        for _ in range(MAX_PROVISION_DEPTH):
+            level = tuple(inner for outer in level for inner in outer.provision)
+        if level:
+            raise ValueError("provisions are nested too deeply")
 
 
 class Consent(Clinical, frozen=True):

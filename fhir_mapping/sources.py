@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from fhir_mapping.decoding import NotFhirError, decode_document, decode_part
+from fhir_mapping.decoding import NotFhirError, decode_document, decode_lines
 from fhir_mapping.resources import AnyResource, Unreadable
 from scoring.errors import InputError
 
@@ -20,7 +20,7 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_EXPANSION = 500
 """MIMIC-on-FHIR's most repetitive file shrinks 33 times."""
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**18
 _ALWAYS_FINE_BYTES = 2 * 2**20
 _DECOMPRESSORS: dict[str, Callable[[BinaryIO], BufferedIOBase]] = {
     ".gz": gzip.open,
@@ -63,25 +63,24 @@ def read_resources(path: Path) -> Iterator[tuple[int, AnyResource]]:
 
 
 def _by_line(chunks: Iterable[bytes], path: Path) -> Iterator[tuple[int, AnyResource]]:
-    for number, line in enumerate(_lines(chunks), start=1):
-        if not line or line.isspace() or (resource := decode_part(line)) is None:
-            continue
-        if isinstance(resource, Unreadable) and not (resource.type or resource.subject.reference):
+    lines = chain.from_iterable(map(decode_lines, _whole_lines(chunks)))
+    for number, resource in enumerate(lines, start=1):
+        if type(resource) is Unreadable and not (resource.type or resource.subject.reference):
             # It could be anyone's, so no patient's record can be trusted to be whole.
             raise InputError(f"{path}, line {number}: {resource.cause}")
-        yield number, resource
+        if resource is not None:
+            yield number, resource
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     unfinished = bytearray()
     for chunk in chunks:
-        first, *others = chunk.split(b"\n")
-        unfinished += first
-        if others:
-            yield bytes(unfinished)
-            unfinished = bytearray(others.pop())
-            yield from others
-        elif len(unfinished) > MAX_DOCUMENT_BYTES:
+        finished, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            yield b"".join((unfinished, finished))
+            unfinished.clear()
+        unfinished += rest
+        if len(unfinished) > MAX_DOCUMENT_BYTES:
             raise NotFhirError(f"a line is longer than {MAX_DOCUMENT_BYTES // 2**20} MB")
     yield bytes(unfinished)
 

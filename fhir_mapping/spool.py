@@ -72,9 +72,13 @@ class _Origin:
 
     def owner(self, subject: Reference) -> str:
         """An absolute reference that is not the Bundle's Patient's URL is someone else's."""
-        patient, url = patient_id_in(subject, self.aliases), subject.reference
+        url = subject.reference
+        kind, _, patient = url.partition("/")
+        if kind == "Patient" and "/" not in patient:
+            return patient
+        patient = patient_id_in(subject, self.aliases)
         own_url = self.patient_urls.get(patient, "")
-        elsewhere = own_url and url.startswith(("http://", "https://"))
+        elsewhere = own_url and kind in ("http:", "https:")
         return "" if elsewhere and url.partition("/_history/")[0] != own_url else patient
 
 
@@ -97,6 +101,12 @@ class Spool:
     def add(self, resource: fhir.Resource, origin: _Origin | None = None) -> Sequence[str]:
         """Returns a line for each resource that cannot be used."""
         origin = origin or self._loose
+        if type(resource) is fhir.Observation:  # nearly all of an export, so it goes the short way
+            if self._codes and not is_of_use(resource, self._codes):
+                return ()
+            if resource.specimen is None and (patient := origin.owner(resource.subject)):
+                self._hold(patient, resource)
+                return ()
         if isinstance(resource, fhir.Clinical):
             return self._add_clinical(resource, origin)
         if isinstance(resource, fhir.Bundle):
@@ -126,7 +136,7 @@ class Spool:
             yield Packed(patient, batches, links.aliases, links.timestamp)
 
     def _add_clinical(self, resource: fhir.Clinical, origin: _Origin) -> Sequence[str]:
-        if self._codes and not _is_needed(resource, self._codes):
+        if self._codes and _is_another_drug(resource, self._codes):
             return ()
         patient = origin.owner(resource.subject)
         if patient:
@@ -209,13 +219,12 @@ class Spool:
         return []
 
 
-def _is_needed(resource: fhir.Clinical, codes: CodeTable) -> bool:
-    if isinstance(resource, fhir.Observation):
-        return is_of_use(resource, codes)
-    if isinstance(resource, fhir.MedicationAdministration):
-        named = resource.medication_codeable_concept
-        return bool(resource.medication_reference or drug_in([named], codes))
-    return True
+def _is_another_drug(resource: fhir.Clinical, codes: CodeTable) -> bool:
+    return (
+        isinstance(resource, fhir.MedicationAdministration)
+        and resource.medication_reference is None
+        and not drug_in([resource.medication_codeable_concept], codes)
+    )
 
 
 def _names_nobody(resource: fhir.Resource) -> bool:

@@ -18,7 +18,7 @@ from fhir_mapping.icu_units import (
 from fhir_mapping.record import Record
 from fhir_mapping.resources import Encounter, Patient
 from fhir_mapping.site import Site
-from fhir_mapping.times import Clock, TimeError, has_time_of_day, instant
+from fhir_mapping.times import DATE_LENGTH, Clock, TimeError, has_time_of_day, instant
 from scoring import chart
 from scoring.chart import SAME_STAY_GAP, Sex, Stay
 
@@ -171,7 +171,7 @@ def _end(period: IcuPeriod, admission: Admission, patient: Patient, site: Site) 
 def _age(birth_date: str, start: datetime, site: Site) -> int | None:
     """Completed years on the local day of admission. A year of birth alone gives the lower age."""
     try:
-        born = Clock(UTC).latest(birth_date[: len("1950-01-31")]).date()
+        born = Clock(UTC).latest(birth_date[:DATE_LENGTH]).date()
     except TimeError:
         return None
     day = start.astimezone(site.time_zone or start.tzinfo).date()

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-_LONGEST_DATE = len("2027-01-31")
-_YEARS = range(1800, 9000)
+DATE_LENGTH = len("2027-01-31")
+_FIRST_YEAR, _LAST_YEAR = 1800, 9000
 _FAR = timedelta(days=3)
 
 
@@ -16,7 +16,7 @@ class NoZoneError(TimeError):
 
 
 def has_time_of_day(text: str) -> bool:
-    return len(text) > _LONGEST_DATE
+    return len(text) > DATE_LENGTH
 
 
 def instant(text: str, zone: tzinfo | None = None) -> datetime:
@@ -25,9 +25,9 @@ def instant(text: str, zone: tzinfo | None = None) -> datetime:
         time = datetime.fromisoformat(text)
     except ValueError:
         raise TimeError("has a malformed time") from None
-    if time.year not in _YEARS:
+    if not _FIRST_YEAR <= time.year <= _LAST_YEAR:
         # Some systems write "never" as the year 9999, and arithmetic on that overflows.
-        return datetime(min(max(time.year, _YEARS[0]), _YEARS[-1]), 1, 1, tzinfo=UTC)
+        return datetime(min(max(time.year, _FIRST_YEAR), _LAST_YEAR), 1, 1, tzinfo=UTC)
     if time.tzinfo:
         return time
     if zone is None:
@@ -51,27 +51,23 @@ class Clock:
         """The first instant that `text` can mean."""
         if has_time_of_day(text):
             return self.latest(text)
-        return instant((text + "-01-01")[:_LONGEST_DATE], self._date_zone).astimezone(UTC)
+        return instant((text + "-01-01")[:DATE_LENGTH], self._date_zone).astimezone(UTC)
 
     def latest(self, text: str) -> datetime:
         """The last instant that `text` can mean, so that a date never passes for before hour 24."""
         if (time := self._latest.get(text)) is None:
-            exact = self._exact(text) if has_time_of_day(text) else self._end_of(text)
+            try:
+                exact = instant(text, self._zone) if len(text) > DATE_LENGTH else self._end_of(text)
+            except NoZoneError:
+                exact = instant(text, self._date_zone)
+                if self._day_one is None or abs(exact - self._day_one) <= _FAR:
+                    raise
             time = self._latest[text] = exact.astimezone(UTC)
         return time
 
-    def _exact(self, text: str) -> datetime:
-        try:
-            return instant(text, self._zone)
-        except NoZoneError:
-            roughly = instant(text, self._date_zone)
-            if self._day_one and abs(roughly - self._day_one) > _FAR:
-                return roughly
-            raise
-
     def _end_of(self, date: str) -> datetime:
-        first = instant((date + "-01-01")[:_LONGEST_DATE], UTC)
-        if len(date) == _LONGEST_DATE:
+        first = instant((date + "-01-01")[:DATE_LENGTH], UTC)
+        if len(date) == DATE_LENGTH:
             following = first + timedelta(days=1)
         else:
             following = (first + timedelta(days=31 if "-" in date else 366)).replace(day=1)

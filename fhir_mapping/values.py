@@ -57,6 +57,14 @@ def yes_or_no(part: Valued, codes: CodeTable) -> bool | None:
     return {"yes": True, "no": False}.get(answer("answer", "answer", part, codes))
 
 
+def affirms(part: Valued, codes: CodeTable) -> bool:
+    """Whether an Observation whose code is itself a finding says that the finding is there."""
+    if (said := yes_or_no(part, codes)) is not None:
+        return said
+    absent = isinstance(part, Observation) and part.data_absent_reason
+    return not (absent or wordings(part) or plain_number(part) == 0)
+
+
 def pressures(part: Valued) -> tuple[float, float] | None:
     """Systolic and diastolic from `120/80`."""
     match = _PRESSURES.fullmatch(part.value_string.strip())

@@ -32,6 +32,7 @@ from tests.resources import (
 
 SITE = Site()
 NESTED_BUNDLES = b'{"resourceType":"Bundle","entry":[{"resource":' * 200 + b"null" + b"}]}" * 200
+NESTED_PROVISIONS = json.loads('{"provision":[' * 20 + "]}" * 20)
 PLACES = [location("icu", "ICU"), location("bed", partOf=ref("Location/icu"))]
 
 
@@ -130,6 +131,7 @@ def test_two_people_under_one_id_are_not_scored(tmp_path):
         (observation("2524-7", 9, subject="Patient/p1"), True),
         (observation("2524-7", 9) | {"code": "lactate"}, True),
         (resource("Condition", code="I50"), True),
+        (resource("Consent", patient=ref("Patient/p1"), provision=NESTED_PROVISIONS), True),
         (observation("2524-7", hour=90, valueQuantity=[9]), False),
         (observation("72166-2", valueQuantity=[9]), False),
         (resource("Procedure", code=coded(LOINC, "x"), performedPeriod="then"), False),
