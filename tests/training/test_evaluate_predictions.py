@@ -72,6 +72,7 @@ def test_sets_are_never_pooled(tmp_path):
     [
         "\ufeffStay;Outcome;Risk\r\na;TRUE;0,75\r\n;;\r\nb;FALSE;0,125\r\nc;false;NA\r\n",
         "Risks for May\n\nstay\toutcome\trisk\na\tyes\t75 %\nb\tno\t12.5%\nc\t0.0\n",
+        "stay,outcome,risk,remark\na,1,0.75,seen 2 May\nb,0,0.125,\nc,0,,\n",
         ",stay,fold,outcome,risk\n0,a,1,1,7.5e-1\n1,b,2,0,.125\n2,c,3,0,nan\n",
     ],
 )

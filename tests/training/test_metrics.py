@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 from statsmodels.stats.proportion import proportion_confint
 
 from scoring.errors import InputError
-from training.evaluation import metrics
+from training.evaluation import metrics, resampling
 from training.evaluation.calibration_curve import KNOTS
 from training.evaluation.regression import expit, fit, logit, with_intercept
 
@@ -91,7 +91,7 @@ def test_equal_risks_reached_by_other_arithmetic_reclassify_nobody():
 
 
 def test_intervals_are_those_of_a_plain_loop_over_the_same_resamples(monkeypatch):
-    monkeypatch.setattr(metrics, "BLOCK", 7 * 400)
+    monkeypatch.setattr(resampling, "BLOCK", 7 * 400)
     outcome, risk = sample()
     random, draws = np.random.default_rng(0), []
     for _ in range(40):

@@ -4,22 +4,17 @@ A point estimate counts each stay once; a bootstrap resample is just other count
 therefore sorted once, and a block of resamples is a few sums over one array.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeAlias
-
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 from scipy.stats import binomtest
 
 from scoring.errors import InputError
 from training.evaluation.calibration_curve import Calibration
 from training.evaluation.regression import Floats
+from training.evaluation.resampling import Statistics, interval, once, p_value, resampled
 
 RESAMPLES = 500
-BLOCK = 1_000_000
-"""Counts held at once, whatever the number of stays."""
 LABELS = {
     "auroc": "AUROC",
     "auprc": "AUPRC",
@@ -43,9 +38,6 @@ LABELS = {
     "idi": "IDI",
 }
 
-# From weights (a row a stay, a column a resample) to each metric's value in each resample.
-_Statistics: TypeAlias = Callable[[Floats], Mapping[str, Floats]]
-
 
 class Estimate(Struct, frozen=True):
     """A value with its 95 % interval. What the data cannot give is NaN (null in JSON)."""
@@ -62,13 +54,13 @@ class Difference(Estimate, frozen=True):
 
 def auroc(outcome: ArrayLike, risk: ArrayLike) -> float:
     events, risks = _checked(outcome, risk)
-    return _once(_ranking(events, risks), len(events))["auroc"]
+    return once(_ranking(events, risks), len(events))["auroc"]
 
 
 def point(outcome: ArrayLike, risk: ArrayLike, threshold: float | None = None) -> dict[str, float]:
     """The metrics of `bootstrap`, without their intervals."""
     events, risks = _checked(outcome, risk)
-    return _once(_performance(events, risks, threshold), len(events))
+    return once(_performance(events, risks, threshold), len(events))
 
 
 def bootstrap(
@@ -86,9 +78,9 @@ def bootstrap(
     """
     events, risks = _checked(outcome, risk)
     statistics = _performance(events, risks, threshold)
-    values = _once(statistics, len(events))
-    draws = _resampled(statistics, len(events), patients, resamples)
-    return {name: Estimate(values[name], *_interval(draws[name])) for name in values}
+    values = once(statistics, len(events))
+    draws = resampled(statistics, len(events), patients, resamples)
+    return {name: Estimate(values[name], *interval(draws[name])) for name in values}
 
 
 def compare(
@@ -103,10 +95,10 @@ def compare(
     """What `risk` gains over `other` on the same stays, and in the same resamples."""
     events, risks = _checked(outcome, risk)
     statistics = _gains(events, risks, _checked(outcome, other)[1], threshold)
-    draws = _resampled(statistics, len(events), patients, resamples)
+    draws = resampled(statistics, len(events), patients, resamples)
     return {
-        name: Difference(value, *_interval(draws[name]), _p_value(value, draws[name]))
-        for name, value in _once(statistics, len(events)).items()
+        name: Difference(value, *interval(draws[name]), p_value(value, draws[name]))
+        for name, value in once(statistics, len(events)).items()
     }
 
 
@@ -166,7 +158,7 @@ def _checked(outcome: ArrayLike, risk: ArrayLike) -> tuple[Floats, Floats]:
     return events, risks
 
 
-def _ranking(outcome: Floats, risk: Floats) -> _Statistics:
+def _ranking(outcome: Floats, risk: Floats) -> Statistics:
     order = np.argsort(-risk, kind="stable")
     events, others = order[outcome[order] == 1], order[outcome[order] == 0]
     # For each event, how many stays have a higher risk, or one at least as high.
@@ -194,7 +186,7 @@ def _running_total(weights: Floats) -> Floats:
     return total
 
 
-def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> _Statistics:
+def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> Statistics:
     ranking, calibration = _ranking(outcome, risk), Calibration(outcome, risk)
     called = _called(outcome, risk, threshold)
     summed = np.stack(
@@ -222,7 +214,7 @@ def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> _Sta
     return statistics
 
 
-def _gains(outcome: Floats, risk: Floats, other: Floats, threshold: float | None) -> _Statistics:
+def _gains(outcome: Floats, risk: Floats, other: Floats, threshold: float | None) -> Statistics:
     """NRI and IDI (Pencina et al. 2008, 2011) are each a mean in events less a mean in the rest."""
     new, old = _ranking(outcome, risk), _ranking(outcome, other)
     change = (risk - other).round(12)  # floating-point noise is no reclassification
@@ -244,39 +236,3 @@ def _gains(outcome: Floats, risk: Floats, other: Floats, threshold: float | None
 
 def _called(outcome: Floats, risk: Floats, threshold: float | None) -> Floats:
     return np.asarray(risk >= (outcome.mean() if threshold is None else threshold), dtype=float)
-
-
-def _once(statistics: _Statistics, stays: int) -> dict[str, float]:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return {name: float(value[0]) for name, value in statistics(np.ones((stays, 1))).items()}
-
-
-def _resampled(
-    statistics: _Statistics, stays: int, patients: ArrayLike | None, resamples: int
-) -> dict[str, Floats]:
-    """Each metric in the resamples that have it: one with no event has no AUROC."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        blocks = [statistics(weights) for weights in _weights(stays, patients, resamples)]
-    draws = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    return {name: values[np.isfinite(values)] for name, values in draws.items()}
-
-
-def _weights(stays: int, patients: ArrayLike | None, resamples: int) -> Iterator[Floats]:
-    owner = np.arange(stays) if patients is None else np.unique(patients, return_inverse=True)[1]
-    owners, random = owner.max() + 1, np.random.default_rng(0)
-    at_once = max(BLOCK // stays, 1)
-    for done in range(0, resamples, at_once):
-        counts = np.empty((min(at_once, resamples - done), owners))
-        for row in counts:
-            row[:] = np.bincount(random.integers(owners, size=owners), minlength=owners)
-        yield counts.T[owner]
-
-
-def _interval(draws: Floats) -> tuple[float, float]:
-    low, high = np.quantile(draws, (0.025, 0.975)) if len(draws) else (np.nan, np.nan)
-    return float(low), float(high)
-
-
-def _p_value(value: float, draws: Floats) -> float:
-    error = draws.std() if len(draws) else 0
-    return float(2 * ndtr(-abs(value) / error)) if error else np.nan

@@ -1,5 +1,6 @@
 """CSV files of predictions: with their own outcomes, or as further columns for a dataset."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isfinite
@@ -27,12 +28,12 @@ def read_predictions(
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """A table with `outcome`, `set` and any subgroup columns, and its models' columns and names.
 
-    With no `models`, every column that is not known to be something else is one.
+    With no `models`, every column of numbers that is not known to be something else is one.
     """
     outcome, named = column_name(outcome), [column_name(model) for model in models]
     rows = _rows(path, [outcome, *named])
     present = _headings(rows)
-    risks = _risks(path, rows, named or [c for c in present if c not in {outcome, *NOT_RISKS}])
+    risks = _risks(path, rows, named or [c for c in _likely_risks(rows) if c != outcome])
     table = risks.with_columns(
         _column(rows, outcome, _answer, "1 or 0, or yes or no", pl.Boolean).alias("outcome"),
         *(_column(rows, c, _number, "a number", pl.Float64) for c in MEASURES if c in present),
@@ -63,7 +64,7 @@ class Outside:
         if path is None:
             return cls(path, pl.DataFrame(), {})
         rows = _rows(path, ["stay"])
-        risks = _risks(path, rows, [c for c in _headings(rows) if c not in NOT_RISKS])
+        risks = _risks(path, rows, _likely_risks(rows))
         stays = pl.Series("stay", [row["stay"] for row in rows])
         return cls(path, risks.with_columns(stays), _names(risks))
 
@@ -92,6 +93,13 @@ def _rows(path: Path, required: Sequence[str]) -> list[Row]:
 
 def _headings(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(heading for row in rows for heading in row))
+
+
+def _likely_risks(rows: Sequence[Row]) -> list[str]:
+    unknown = (heading for heading in _headings(rows) if heading not in NOT_RISKS)
+    return [
+        c for c in unknown if any(re.fullmatch(r"[\d.,]+(e-?\d+)? ?%?", row[c]) for row in rows)
+    ]
 
 
 def _risks(path: Path, rows: Sequence[Row], models: Sequence[str]) -> pl.DataFrame:
