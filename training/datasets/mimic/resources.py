@@ -10,7 +10,6 @@ from pathlib import Path
 
 from fhir_mapping.concepts import IGNORED, URLS, codes_in
 from fhir_mapping.datatypes import CodeableConcept, Coding, Period, Quantity, Reference
-from fhir_mapping.life_support import UNCONFIRMED_TUBE
 from fhir_mapping.resources import (
     Clinical,
     Dosage,
@@ -157,6 +156,7 @@ def _gather_points(
 
 
 def _gather_treatments(database: Database, infusions: str, procedures: str) -> None:
+    """However early they began: the mapping decides which still bear on day 1."""
     for table, columns, select in (
         (
             infusions,
@@ -171,8 +171,7 @@ def _gather_treatments(database: Database, infusions: str, procedures: str) -> N
             f"""SELECT stay, date_diff('second', intime, starttime) AS second, {select},
                 strftime(endtime, '%Y-%m-%dT%H:%M:%SZ')
             FROM source JOIN stays USING (subject_id)
-            WHERE {_of_use()} AND {_NOT_REWRITTEN} AND second <= {DAY.total_seconds()}
-                AND endtime >= intime - INTERVAL {UNCONFIRMED_TUBE.days} DAY""",
+            WHERE {_of_use()} AND {_NOT_REWRITTEN} AND second <= {DAY.total_seconds()}""",
         )
 
 
