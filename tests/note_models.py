@@ -4,6 +4,7 @@ from pathlib import Path
 
 from scoring.chart import Note, Section
 from scoring.notes import NoteModel, load_note_model
+from tests.ehr import HOOK, SEPTIC_SHOCK, hook_call, prefetch_of, record_of, service_client
 from tests.parts import require
 
 CHECKPOINT = Path(__file__).parent / "training" / "longformer-transformers-4.30.pt"
@@ -22,6 +23,13 @@ def starter():
     model = load_note_model("starter")
     require(isinstance(model, NoteModel), "needs the starter's encoder, from huggingface.co")
     return model
+
+
+def mortality_card(note_model, scratch):
+    """The detail of the card that a hook gives a synthetic patient who has a note."""
+    call = hook_call(SEPTIC_SHOCK, prefetch=prefetch_of(record_of(SEPTIC_SHOCK)))
+    with service_client(scratch, no_auth=True, note_model=str(note_model)) as client:
+        return client.post(HOOK, json=call).json["cards"][0]["detail"]
 
 
 def save_tokenizer(folder):
@@ -53,11 +61,3 @@ def save_classifier(folder, kind="roberta", *, head=True, seed=0, **settings):
     maker = AutoModelForSequenceClassification if head else AutoModel
     maker.from_config(AutoConfig.for_model(kind, **tiny | settings)).save_pretrained(folder)
     return save_tokenizer(folder)
-
-
-def import_fixture(folder):
-    """A `grace-icu` model's folder, made as `icu-risk models import` makes it."""
-    from training.notes.checkpoint import import_checkpoint
-
-    import_checkpoint(CHECKPOINT, str(save_tokenizer(folder / "tokenizer")), folder / "model")
-    return folder / "model"

@@ -9,7 +9,14 @@ from transformers.dynamic_module_utils import create_dynamic_module
 from cds_service.cli import main
 from scoring.notes import load_note_model
 from scoring.notes.text import chunks
-from tests.note_models import CHECKPOINT, SICK, save_classifier, save_tokenizer, starter
+from tests.note_models import (
+    CHECKPOINT,
+    SICK,
+    mortality_card,
+    save_classifier,
+    save_tokenizer,
+    starter,
+)
 
 UNDER_TRANSFORMERS_4 = 0.6690467
 """The fixture's probability for `SICK`, from the process that saved it."""
@@ -30,6 +37,7 @@ def test_an_imported_checkpoint_scores_as_it_did_when_it_was_saved(tmp_path):
     model = load_note_model(tmp_path / "out")
     assert model.probabilities(chunks(SICK)) == pytest.approx([UNDER_TRANSFORMERS_4], abs=1e-6)
     assert (model.score(SICK).model, model.score(SICK).score) == ("grace-icu", 7)
+    assert "with its authors' note model" in mortality_card(tmp_path / "out", tmp_path)
     assert "already holds a model" in run_import(CHECKPOINT, tmp_path).output
 
 

@@ -12,7 +12,7 @@ from scoring.errors import InputError
 from scoring.grace_icu import AXES, PUBLISHED
 from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, model_folder
-from tests.note_models import save_classifier, starter
+from tests.note_models import mortality_card, save_classifier, starter
 from training.evaluation.metrics import auroc
 from training.grace.columns import DIED, deaths
 from training.notes.examples import with_chunks
@@ -66,6 +66,7 @@ def test_a_real_encoder_learns_and_is_served_by_its_own_link(small_encoder, tmp_
     model = load_note_model(tmp_path)
     assert model.kind == "site" and model.link.weight > 0
     assert not list(tmp_path.glob("checkpoints*"))
+    assert "with this hospital's note model" in mortality_card(tmp_path, tmp_path)
 
 
 def test_the_search_keeps_the_best_learning_rate(tmp_path):
@@ -121,6 +122,11 @@ def test_the_link_gives_no_weight_to_a_model_that_is_wrong():
     table = stays(100)
     right = 0.1 + 0.2 * deaths(table)
     assert (fit_link(table, right).weight, fit_link(table, 0.4 - right).weight) == (1, 0)
+
+
+def test_the_link_gives_no_weight_on_evidence_that_chance_would_give():
+    table = stays(100)
+    assert fit_link(table, 0.1 + 0.001 * deaths(table)).weight == 0
 
 
 def test_the_risk_that_links_are_fitted_on_is_the_served_one():

@@ -25,19 +25,22 @@ def fit_link(
     weights: Sequence[float] = WEIGHTS,
     span: tuple[float, float] = AXES["note_score"].span,
 ) -> FittedLink:
-    """The link under which GRACE-ICU best fits stays that the note model was not trained on.
+    """The lightest link that is within a standard error of the best, on stays held out of training.
 
-    The intercept is left free, so that the note is not made to correct the overall risk.
+    So a weight that a few deaths favour by chance is not given. The intercept is left free, so that
+    the note is not made to correct the overall risk.
     """
     died = deaths(cohort)
 
-    def loss(link: FittedLink) -> float:
+    def deviance(link: FittedLink) -> float:
         offset = logit(grace_risk(cohort, scores(link, probability)))
         (intercept,) = fit(np.ones((len(died), 1)), died, offset)
-        return float(log_loss(died, expit(intercept + offset)))
+        return 2 * float(log_loss(died, expit(intercept + offset), normalize=False))
 
     mean = round(float(probability.mean()), 6)
-    return min((FittedLink(mean, weight, span) for weight in weights), key=loss)
+    links = [FittedLink(mean, weight, span) for weight in sorted(weights)]
+    deviances = np.array([deviance(link) for link in links])
+    return links[np.flatnonzero(deviances <= deviances.min() + 1)[0]]
 
 
 def held_out_figures(
