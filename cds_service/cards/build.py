@@ -153,7 +153,7 @@ def _no_score(failed: dict[str, Unscored], stay: Stay, now: datetime, outside: s
         return _Draft(NO_SCORE, summary, ["It needs the first 24 h in ICU.", outside])
     subject = "ICU risk" if len(failed) > 1 else next(iter(failed))
     if first.status is Status.UNAVAILABLE:
-        cause, advice = "the record could not be read", "Open the chart again to retry."
+        cause, advice = "the record could not be read or scored", "Open the chart again to retry."
     else:
         cause, advice = "too little data", "Late entries about day 1 count once they are charted."
     reasons = dict.fromkeys(wording.sentence(why.reason) for why in failed.values())

@@ -27,7 +27,7 @@ _SOUGHT = {
     "bedbound": "activity",
     "ventilation": "ventilation",
     "lactate": "lactate",
-    "charlson": "diagnoses",
+    "charlson": "comorbidities",
     "braden": "Braden score",
 }
 

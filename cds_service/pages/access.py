@@ -16,9 +16,11 @@ from werkzeug.exceptions import Forbidden
 
 from cds_service.service import current_service
 from cds_service.store import SITE, Saved, Scope
-from fhir_mapping.errors import FhirError, NotFoundError, RefusedError
-from fhir_mapping.resources import Patient
+from fhir_mapping.client import FhirClient
+from fhir_mapping.errors import NotFoundError, RefusedError
+from fhir_mapping.resources import Bundle, Patient
 
+IDS_IN_A_SEARCH = 25
 MOST_GRANTS = 12
 """The cookie holds them, and has room for only so many."""
 
@@ -82,18 +84,29 @@ def open_assessment(assessment_id: str) -> tuple[Saved, str]:
 
 
 def readable(viewer: Viewer, patients: Iterable[str]) -> set[str]:
-    """Asked afresh each time, and by id, since that is the one way that every EHR supports."""
-    service = current_service()
+    """Asked afresh each time. Not every EHR searches for many ids, so the rest are read singly."""
+    service, asked = current_service(), set(patients)
     if (server := service.settings.server(viewer.server)) is None:
         return set()
     client = service.client(server, viewer.token)
-    asked = list(set(patients))
-    answers = client.gather([partial(client.read, Patient, patient) for patient in asked])
-    for answer in answers:
-        # An outage says nothing of who may be seen, and must not pass for a shorter ward.
-        if isinstance(answer, FhirError) and not isinstance(answer, RefusedError | NotFoundError):
-            raise answer
-    return {p for p, answer in zip(asked, answers, strict=True) if isinstance(answer, Patient)}
+    found = _found_by_search(client, sorted(asked)) if len(asked) > 1 else set()
+    for answer in client.gather([partial(client.read, Patient, each) for each in asked - found]):
+        if isinstance(answer, Patient):
+            found.add(answer.id)
+        elif not isinstance(answer, RefusedError | NotFoundError):
+            raise answer  # an outage must not pass for a shorter ward
+    return asked & found
+
+
+def _found_by_search(client: FhirClient, patients: list[str]) -> set[str]:
+    def first_page(start: int) -> Bundle:
+        ids = patients[start : start + IDS_IN_A_SEARCH]
+        return next(client.pages(Patient, {"_id": ",".join(ids), "_count": str(len(ids))}))
+
+    starts = range(0, len(patients), IDS_IN_A_SEARCH)
+    pages = client.gather([partial(first_page, start) for start in starts])
+    matches = (each for page in pages if isinstance(page, Bundle) for each in page.resources)
+    return {each.id for each in matches if isinstance(each, Patient)}
 
 
 def _viewer_from_cookie() -> Viewer | None:

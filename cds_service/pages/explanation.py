@@ -135,6 +135,7 @@ def _render(template: str, opened: Opened, **context: Any) -> str:
         stay=opened.chart.stay,
         grace=opened.grace,
         plos=opened.plos,
+        now=local_now(opened.chart.stay),
         user=opened.user,
         has_ward=access.signed_in() is not None,
         **context,

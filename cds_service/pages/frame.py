@@ -13,6 +13,7 @@ from cds_service.service import current_service
 from cds_service.settings import Settings
 from cds_service.store import StoreError
 from fhir_mapping.errors import FhirError
+from scoring.chart import Stay
 
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -53,8 +54,10 @@ def address(endpoint: str, **values: Any) -> str:
     return urlsplit(current_service().settings.public_url).path + url_for(endpoint, **values)
 
 
-def local_now() -> datetime:
-    return datetime.now(current_service().settings.site.time_zone or UTC)
+def local_now(stay: Stay | None = None) -> datetime:
+    """In the site's time zone or else, as on the cards, in the one that the EHR writes."""
+    written_in = stay.start.tzinfo if stay else UTC
+    return datetime.now(current_service().settings.site.time_zone or written_in)
 
 
 def _refuse_other_sites() -> None:

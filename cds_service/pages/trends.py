@@ -55,7 +55,7 @@ class Trend(NamedTuple):
 
 def trends(chart: Chart) -> list[Trend]:
     """GRACE-ICU's inputs, found or not, then whatever else the pLOS model reads and was charted."""
-    if chart.unreadable:
+    if chart.unreadable or not chart.readings:
         return []
     features = day_one(chart)
     wanted = {variable: [statistic] for variable, statistic in MORTALITY_INPUTS.items()}

@@ -81,6 +81,7 @@ def page() -> tuple[str, int]:
         census=census,
         stale=census and (census.problem or local_now() > census.due_at + OVERDUE),
         calibrated=assessor.grace_icu.calibrated and assessor.plos.calibrated,
+        now=local_now(visible[0].stay if visible else None),
         user=viewer.user,
         has_ward=True,
         no_number=NO_NUMBER,
@@ -159,7 +160,11 @@ def _row(bed: Bed, now: datetime) -> Row:
 def _cell(score: GraceScore | PlosScore | Unscored, threshold: float) -> Cell:
     if isinstance(score, Unscored):
         return Cell(score.status, remark="" if score.status is Status.TOO_EARLY else score.reason)
-    return Cell(score.status, score.risk, wording.reaches(score.risk, threshold))
+    high = wording.reaches(score.risk, threshold)
+    worst = score.risk_range[1] if isinstance(score, GraceScore) else score.risk
+    in_doubt = not high and wording.reaches(worst, threshold)
+    remark = f"up to {wording.percent(worst)}, given gaps" if in_doubt else ""
+    return Cell(score.status, score.risk, high, remark)
 
 
 def _flat(row: Row) -> dict[str, object]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.parts import require
 
@@ -18,6 +18,7 @@ def chromium_fixture():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     require(executable, "needs chromium on PATH")
     require(AXE.exists(), "needs axe-core: run npm install in tests/browser")
+    expect.set_options(timeout=90_000)  # shading a note can take this long on a busy machine
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
         yield browser

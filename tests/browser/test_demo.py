@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 
 from cds_service.store import Store
 from tests.browser.chromium import chromium_fixture, page_fixture, violations  # noqa: F401
+from tests.parts import require
 
-PATIENCE_MS = 60_000
 TABLET = {"width": 768, "height": 1024}
 
 
@@ -46,10 +46,15 @@ def demo(tmp_path_factory):
     assert not list(folder.glob("**/*.db"))
 
 
+def require_note_model(demo):
+    require("could not be loaded" not in demo.said, "needs the starter note model's encoder")
+
+
 def test_it_prints_both_risks_with_the_note_model_running(demo):
     assert re.search(r"Risk of death in hospital \d+%", demo.said)
     assert re.search(r"Risk of ICU stay over 3 days \d+%", demo.said)
-    assert "starter note model" in demo.said
+    require_note_model(demo)
+    assert "with the experimental starter note model" in demo.said
 
 
 def test_the_sandbox_address_is_whole_and_a_browser_may_read_what_it_names(demo):
@@ -100,10 +105,11 @@ def test_from_the_ward_to_a_card_to_its_explanation_and_back_to_dismiss_it(demo,
 
 
 def test_a_full_explanation_shades_its_note_and_suits_a_tablet_and_a_printer(demo, page):
+    require_note_model(demo)
     page.set_viewport_size(TABLET)
     page.goto(f"{demo.url}/ward")
     page.get_by_role("link", name="Synthetic Patient 06", exact=True).click()
-    expect(page.locator(".written mark").first).to_be_attached(timeout=PATIENCE_MS)
+    expect(page.locator(".written mark").first).to_be_attached()
     expect(page.locator(".written mark").first).to_be_hidden()
     for view in ("Explanation", "Sources", "For the family"):
         page.get_by_role("link", name=view, exact=True).click()

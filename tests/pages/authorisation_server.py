@@ -40,6 +40,8 @@ class Ehr:
         self.launches = {}
         self.signing_key = KEY
         self.down = False
+        self.searches = True
+        self.reads = 0
         self.codes, self.tokens = {}, set()
         self.app = Flask(__name__)
         self.app.get("/fhir/.well-known/smart-configuration")(self.configuration)
@@ -47,6 +49,7 @@ class Ehr:
         self.app.get("/authorize")(self.authorize)
         self.app.post("/token")(self.token)
         self.app.get("/fhir/Patient/<patient>")(self.patient)
+        self.app.get("/fhir/Patient")(self.search)
 
     def configuration(self):
         return {
@@ -104,11 +107,23 @@ class Ehr:
         claims |= {"iat": now, "exp": now + 300, "fhirUser": f"{request.host_url}fhir/{self.user}"}
         return jwt.encode(claims, self.signing_key, "RS256", {"kid": "one"})
 
-    def patient(self, patient):
+    def admit_token(self):
         if self.down:
             abort(500)
         if not request.authorization or request.authorization.token not in self.tokens:
             abort(401)
+
+    def search(self):
+        self.admit_token()
+        if not self.searches:
+            abort(400)
+        found = self.may_read.intersection(request.args["_id"].split(","))
+        entries = [{"resource": {"resourceType": "Patient", "id": each}} for each in found]
+        return {"resourceType": "Bundle", "type": "searchset", "entry": entries}
+
+    def patient(self, patient):
+        self.admit_token()
+        self.reads += 1
         if patient not in self.may_read:
             abort(403)
         return {"resourceType": "Patient", "id": patient}

@@ -141,7 +141,7 @@ def test_a_failed_read_is_one_card_with_no_number():
     chart = chart_of(**SICK)
     chart.unreadable = "the Observation search was refused"
     (card,) = cards(chart)
-    assert card.summary == "No ICU risk estimate: the record could not be read"
+    assert card.summary == "No ICU risk estimate: the record could not be read or scored"
     assert card.detail.count("search was refused") == 1
     assert "%" not in card.summary + card.detail
 

@@ -6,12 +6,15 @@ from msgspec.structs import replace
 
 from cds_service.cards import wording
 from cds_service.pages import nomogram, trends, trial
+from cds_service.store import Scope
 from scoring.assessment import NoteModelKind, NoteScore
+from scoring.builder import ChartBuilder
 from scoring.chart import Note, Section
 from scoring.grace_icu import PUBLISHED, Term
 from scoring.logistic import expit
 from scoring.variables import Variable
-from tests.pages.hospital import SICK, chart_of, hospital_fixture, text_of  # noqa: F401
+from tests.charts import at, stay
+from tests.pages.hospital import SICK, WITHOUT_SMART, chart_of, hospital_fixture, text_of  # noqa: F401
 
 MORTALITY = "//*[@id='mortality']"
 TRIAL = "//*[@class='trial']"
@@ -119,6 +122,16 @@ def test_an_unreadable_record_shows_no_number_and_no_part_of_the_chart(hospital)
     assert "%" not in text_of(page)
     assert "search was refused" in text_of(page, MORTALITY)
     assert not text_of(page, "//*[@id='trends']")
+
+
+def test_a_chart_that_is_not_yet_due_is_not_shown_as_missing_its_values(hospital):
+    chart = ChartBuilder(stay()).build()
+    with hospital.service.store.write() as tx:
+        early = hospital.service.assessor.assess(chart, at(17))
+        saved = tx.assessments.save(Scope("an EHR", WITHOUT_SMART), chart, early)
+    page = hospital.browser.get(hospital.link(saved))
+    assert "is due 2 Mar" in text_of(page, MORTALITY)
+    assert "not found" not in text_of(page).lower()
 
 
 def test_a_superseded_assessment_says_so(hospital):

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from cds_service.store.jobs import Kind
 from tests.pages.hospital import SICK, chart_of, hospital_fixture, text_of  # noqa: F401
 
 
@@ -37,6 +38,7 @@ def test_each_stay_has_its_risks_or_the_reason_for_none(ward):
     assert "High" not in well
     assert "estimate made at 24 h" in well
     assert "lactate" in well
+    assert "given gaps" in well
     assert "Too early" in new
     assert "Due in 7 h" in new
     assert "Too little data day 1 has no GCS" in gap
@@ -64,7 +66,11 @@ def test_the_export_has_the_same_rows_and_is_audited(ward):
     assert {p for _, action, p in ward.trail() if action == "ward-export"} == {"sick", "gap"}
 
 
-def test_a_user_sees_only_those_whom_their_token_can_read_now(ward):
+@pytest.mark.parametrize("searches", [True, False])
+def test_a_user_sees_only_those_whom_their_token_can_read_now(ward, searches):
+    ward.ehr.searches = searches
+    assert len(names(ward)) == 4
+    assert ward.ehr.reads == (0 if searches else 4)
     with ward.service.store.read() as tx:
         (saved,) = tx.assessments.of_patient("sick")
     assert ward.browser.get(f"/assessments/{saved.id}").status_code == 200
@@ -89,6 +95,9 @@ def test_an_outage_is_an_error_and_never_an_empty_ward(ward):
 
 def test_a_ward_with_no_scheduler_says_so(ward):
     assert "No census has been read" in text_of(ward.browser.get("/ward"))
+    with ward.service.store.write(datetime.now(UTC) - timedelta(hours=1)) as tx:
+        tx.jobs.add(Kind.CENSUS, ward.server, tx.now)
+    assert "may be out of date" in text_of(ward.browser.get("/ward"))
 
 
 @pytest.mark.parametrize("name", ["=1+1", "<script>alert(1)</script>", '"><img src=x>'])
