@@ -39,8 +39,8 @@ def fit_link(
 
     mean = round(float(probability.mean()), 6)
     links = [FittedLink(mean, weight, span) for weight in sorted(weights)]
-    deviances = np.array([deviance(link) for link in links])
-    return links[np.flatnonzero(deviances <= deviances.min() + 1)[0]]
+    deviances = {link: deviance(link) for link in links}
+    return next(link for link in links if deviances[link] <= min(deviances.values()) + 1)
 
 
 def held_out_figures(
