@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from cds_service.service import Service
 
 log = logging.getLogger(__name__)
+# It warns of each tick that it skips while the last is still running, which loses nothing here.
+logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
 
 LONGEST_BACK_OFF = timedelta(minutes=4)
 """So that a stay is scored within five minutes of the end of an outage."""
@@ -133,7 +135,9 @@ class Scheduler:
             return "lease lost"
         except InputError as error:
             problem = str(error)
-            log.warning("a job failed", extra={"kind": job.kind, "problem": problem})
+            # A patient's problem can name their resources, so its words stay in the store.
+            cause = type(error).__name__ if job.patient else problem
+            log.warning("a job failed", extra={"kind": job.kind, "cause": cause})
         except Exception:  # one patient's odd record must not stop the ward
             problem = "an internal error, which is in the log"
             log.exception("a job failed", extra={"kind": job.kind})

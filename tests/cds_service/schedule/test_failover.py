@@ -22,6 +22,7 @@ from tests.postgres import free_port, postgres
 from tests.resources import START
 
 PATIENTS = [f"p{number:03}" for number in range(200)]
+FIRST_WAVE = 10
 PATIENCE_SECONDS = 600
 
 
@@ -38,7 +39,7 @@ class Clinicians(threading.Thread):
             if self.going_home.wait(0.2):
                 return
             one, other = self.replicas[turn % 2], self.replicas[1 - turn % 2]
-            patient, user = PATIENTS[turn % len(PATIENTS)], f"Practitioner/{turn}"
+            patient, user = PATIENTS[turn % FIRST_WAVE], f"Practitioner/{turn}"
             with suppress(requests.RequestException):
                 call = hook_call(patient, user=user, fhirServer=self.fhir_base)
                 for card in self.post(one, HOOK, call)["cards"]:
@@ -75,9 +76,12 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
     with ExitStack() as stack:
         fhir = stack.enter_context(running_server())
         day_ago = (datetime.now(UTC) - timedelta(hours=25) - START) // timedelta(hours=1)
-        fhir.load([*UNITS, *(r for patient in PATIENTS for r in admitted(patient, day_ago))])
+        records = {patient: admitted(patient, day_ago) for patient in PATIENTS}
+        waiting = {patient: records[patient].pop(1) for patient in PATIENTS[FIRST_WAVE:]}
+        fhir.load([*UNITS, *(resource for record in records.values() for resource in record)])
         url, ehr = postgres.new_database(), Ehr(tmp_path)
         pace = {"poll_seconds": 0.2, "retry_seconds": 0.2, "lease_seconds": 5, "in_serve": False}
+        pace["census_minutes"] = 0.02
         server = {"url": fhir.base, "census": "encounters", "write_back": "RiskAssessment"}
         environment = os.environ | {
             "ICU_RISK_DATABASE_URL": url,
@@ -104,11 +108,18 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
             with store.engine.connect() as db:
                 return db.scalar(select(func.count()).select_from(table).where(*conditions))
 
-        def run_on(stays):
-            """Until the schedulers have got further, and the clinicians too."""
-            acknowledged = len(clinicians.dismissals)
+        def wait_for_scores(stays):
             wait_until(lambda: count(tables.stays, tables.stays.c.settled) >= stays)
+
+        def wait_for_a_dismissal():
+            acknowledged = len(clinicians.dismissals)
             wait_until(lambda: len(clinicians.dismissals) > acknowledged)
+
+        def admit(upto, until_scored):
+            """Patients come in waves, so that each failure finds work in hand on any machine."""
+            wait_for_a_dismissal()
+            fhir.load([waiting.pop(p) for p in PATIENTS[:upto] if p in waiting])
+            wait_for_scores(until_scored)
 
         ports = [str(free_port()) for _ in range(2)]
         addresses = [f"http://127.0.0.1:{port}" for port in ports]
@@ -119,25 +130,26 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
         (clinicians := Clinicians(ehr, fhir.base, addresses)).start()
         stack.callback(clinicians.going_home.set)
 
-        run_on(20)
-        wait_until(lambda: count(tables.jobs, tables.jobs.c.lease.is_not(None)) > 4)
+        admit(70, until_scored=25)
+        wait_until(lambda: count(tables.jobs, tables.jobs.c.lease.is_not(None)) > 4)  # both busy
         kill(schedulers[0])
         kill(replicas[0])
         schedulers[0], replicas[0] = start("scheduler"), start("serve", "--port", ports[0])
 
-        run_on(70)
+        admit(135, until_scored=85)
         postgres.crash()
         assert not is_ready(addresses[1])
         time.sleep(1)
         postgres.start()
 
-        run_on(120)
+        admit(200, until_scored=150)
         fhir.stop()
         wait_until(lambda: count(tables.jobs, tables.jobs.c.failures > 1))
         assert count(tables.stays, tables.stays.c.settled) < 200, "every failure came mid-run"
         fhir.resume()
 
-        run_on(200)
+        wait_for_scores(200)
+        wait_for_a_dismissal()
         clinicians.going_home.set()
         clinicians.join()
         for process in (*schedulers, *replicas):

@@ -1,12 +1,14 @@
 """The schedule against a real FHIR server, hour by hour."""
 
 # ruff: noqa: F401, F811 (fixtures)
+import re
 from datetime import timedelta
 
 import pytest
 import requests
 from fhir.resources.R4B import get_fhir_model_class
 
+from cds_service.logs import JsonFormatter
 from cds_service.schedule import follow_up
 from scoring.assessment import Status
 from scoring.errors import InputError
@@ -182,10 +184,10 @@ def test_a_partial_read_is_neither_written_nor_put_in_a_scores_place(ehr, watch)
     ehr.load([lactate("spoilt", 9, valueInteger="nine")])
     after = watch.at(25)["spoilt"]
     assert (after.saved, watch.writes()) == (ward["spoilt"].saved, [])
-    assert "malformed" in after.problem
+    assert "Observation/spoilt" in after.problem
 
 
-def test_one_bad_patient_does_not_stop_the_ward(ehr, watch, monkeypatch):
+def test_one_bad_patient_does_not_stop_the_ward_or_reach_the_log(ehr, watch, monkeypatch, caplog):
     def current_stay(stays, *arguments, real=follow_up.current_stay):
         assert all(stay.patient != "odd" for stay in stays)
         return real(stays, *arguments)
@@ -195,6 +197,9 @@ def test_one_bad_patient_does_not_stop_the_ward(ehr, watch, monkeypatch):
     ehr.load([*admitted("odd"), *admitted("sound"), visit("nobody"), *admitted("untimed"), untimed])
     assert list(watch.at(24)) == ["sound"]
     assert watch.failing().keys() == {"odd", "nobody", "untimed"}
+    logged = [JsonFormatter().format(record) for record in caplog.records]
+    assert len(logged) == 3
+    assert not re.search("odd|nobody|untimed", "".join(logged))
 
 
 def test_a_patient_whose_record_is_gone_leaves_the_ward_and_is_let_go(ehr, watch, monkeypatch):
