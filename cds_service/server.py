@@ -1,8 +1,10 @@
 """Gunicorn, set up so that torch and the database are first touched after the fork."""
 
+import errno
 import logging
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Callable
@@ -23,6 +25,7 @@ FIRST_START_SECONDS = 600
 
 
 def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int = 1) -> None:
+    _refuse_unusable(host, port)
     options = {
         "bind": f"{url_host(host)}:{port}",
         "workers": workers,
@@ -42,6 +45,16 @@ def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int =
 
 def url_host(host: str) -> str:
     return f"[{host}]" if ":" in host else host
+
+
+def _refuse_unusable(host: str, port: int) -> None:
+    """Gunicorn would say so too, but only after five tries and ten lines."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise InputError(f"cannot listen on {url_host(host)}:{port}: {cause}") from error
 
 
 class _Server(BaseApplication):  # type: ignore[misc]

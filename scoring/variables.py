@@ -84,8 +84,9 @@ class Variable(StrEnum):
 
     def plausible(self, value: float) -> float | None:
         """The value as it is kept, or None if it cannot be a reading of this variable."""
-        if self is Variable.FIO2 and value <= 1:
+        if value <= 1 and self is Variable.FIO2:
             value *= 100
         # Rounding keeps a unit conversion from nudging a value across a score band's edge.
-        value = round(value, 4)
+        if value % 1:
+            value = round(value, 4)
         return value if self.low <= value <= self.high else None

@@ -43,6 +43,10 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.FileError(error.filename, error.strerror) from error
         except ModuleNotFoundError as error:
             if ctx.invoked_subcommand not in TRAINING_COMMANDS:
                 raise
