@@ -17,6 +17,7 @@ MAX_BUNDLE_DEPTH = 4
 Json: TypeAlias = bytes | bytearray | Raw
 _T = TypeVar("_T")
 _READ_TYPES = {kind.__name__ for kind in get_args(AnyResource)}
+_TYPE_NAME = re.compile(r"[A-Z][a-z][A-Za-z]+")
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
 _PATIENT_REFERENCE = re.compile(rb'"((?:[^"\s]{1,200}/)?Patient/[^"\s]{1,200})"')
@@ -84,7 +85,7 @@ def decode_lines(block: bytes) -> Sequence[AnyResource | None]:
         resources = _resource.decode_lines(block)
         if len(resources) == block.count(b"\n") + 1 and Bundle not in set(map(type, resources)):
             return resources
-    return [decode_part(line) if line.strip() else None for line in block.split(b"\n")]
+    return [decode_part(line) if line.strip() else None for line in (block + b"\n").splitlines()]
 
 
 def decode_document(data: bytearray) -> list[AnyResource]:
@@ -101,6 +102,8 @@ def decode_document(data: bytearray) -> list[AnyResource]:
 def _decode_with_care(data: Json, depth: int) -> AnyResource | None:
     kind = _header.decode(data).resource_type
     if kind not in _READ_TYPES:
+        if not _TYPE_NAME.fullmatch(kind):
+            raise NotFhirError("not a FHIR resource: `resourceType` is not the name of one")
         return None
     if kind == "Bundle":
         return _entry_by_entry(_raw_bundle.decode(data), depth)

@@ -46,7 +46,7 @@ def add_life_support(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
         ),
     ]
     marks = []
-    for row, airway in _airways(mapper, rows):
+    for row, airway in (*_airways(mapper, rows), *_findings(mapper, rows)):
         period = row.observation.effective_period
         if airway and period and period.start and row.concept.name in AIRWAY_STATES:
             end = mapper.roughly(period.end) if period.end else None
@@ -144,6 +144,10 @@ def _airways(mapper: Mapper, rows: dict[str, list[Row]]) -> Iterator[tuple[Row, 
                 yield row, Airway.UNSPECIFIED
             elif values.wordings(row.part):
                 mapper.drop(name, Why.NOT_UNDERSTOOD, row.source)
+
+
+def _findings(mapper: Mapper, rows: dict[str, list[Row]]) -> Iterator[tuple[Row, Airway | None]]:
+    """Rows whose code is itself the airway. "No tracheostomy" does not mean no ventilator."""
     for row in (*rows.get("airway", ()), *rows.get("intubation", ())):
         airway = answers.airway(row.concept.answer or Airway.INVASIVE)
         if values.affirms(row.part, mapper.codes):

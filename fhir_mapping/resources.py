@@ -1,5 +1,6 @@
 """The FHIR R4 resources that are read, cut down to the elements that are used."""
 
+import re
 from typing import TypeAlias
 
 from msgspec import Raw, field
@@ -51,6 +52,10 @@ class Patient(Resource, frozen=True):
     deceased_boolean: bool = False
     deceased_date_time: str = ""
     extension: tuple[Extension, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"(\d{4}(-\d\d(-\d\d(T.*)?)?)?)?", self.birth_date):
+            raise ValueError("birthDate is not written as YYYY-MM-DD")
 
 
 class EncounterLocation(Element, frozen=True):

@@ -69,6 +69,7 @@ def charts(folder, files, problems=None):
         {"all.json.bz2": bz2.compress(lines([bundle(bundle(*WARD[:5]), bundle(*WARD[5:]))]))},
         {"all.ndjson.gz": gzip.compress(lines(WARD[::-1]))},
         {"all.ndjson": lines(WARD).replace(b"\n", b"\r\n\r\n"), "notes.txt": b"not data"},
+        {"all.ndjson": lines(WARD).replace(b"\n", b"\r")},
         {"all.json": lines(WARD)},
         {"all.json": WARD},
         {"bundles.ndjson": lines([bundle(*WARD), bundle(*WARD)])},
@@ -131,6 +132,7 @@ def test_two_people_under_one_id_are_not_scored(tmp_path):
         (observation("2524-7", 9, subject="Patient/p1"), True),
         (observation("2524-7", 9) | {"code": "lactate"}, True),
         (resource("Condition", code="I50"), True),
+        (patient(birthDate="01/02/1944"), True),
         (resource("Consent", patient=ref("Patient/p1"), provision=NESTED_PROVISIONS), True),
         (observation("2524-7", hour=90, valueQuantity=[9]), False),
         (observation("72166-2", valueQuantity=[9]), False),
@@ -182,6 +184,7 @@ def test_nulls_are_read_as_absent(tmp_path):
         ("a.json", b"", "not valid JSON"),
         ("a.json", b'{"name": "x"}', "not a FHIR resource"),
         ("a.json", b"[1, 2]", "not a FHIR resource"),
+        ("a.json", b'{"resourceType": "patient"}', "not a FHIR resource"),
         ("a.json", b"[]", "not a FHIR resource"),
         ("a.json", json.dumps(patient()).encode("utf-16"), "not valid JSON"),
         ("a.ndjson", lines(WARD[:1]) + b'{"resourceType": "Obs', "line 2: not valid JSON"),
@@ -193,7 +196,7 @@ def test_nulls_are_read_as_absent(tmp_path):
         ("a.ndjson.gz", gzip.compress(b" " * 2**21) * 1000, "expands more than"),
         ("a.json.bz2", bz2.compress(b" " * 2**21) * 1000, "expands more than"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=f"{name}.*{cause}") as raised:
