@@ -30,7 +30,7 @@ class Output:
         if suffix not in _FORMATS:
             raise InputError(f"{path}: the name must end in {', '.join(_FORMATS)}")
         if suffix == ".parquet" and not find_spec("pyarrow"):
-            raise InputError("Parquet needs pyarrow: install icu-risk with its `train` extra")
+            raise InputError("Parquet needs pyarrow: install icu-risk with its `cluster` extra")
         if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
             raise InputError(f"{path}: a file cannot be written there")
         self.as_row, self._write = _FORMATS[suffix]
