@@ -22,9 +22,10 @@ from fhir_mapping.errors import (
     UnavailableError,
     WrongVersionError,
 )
+from fhir_mapping.limits import Limits
 from fhir_mapping.resources import Binary, Bundle, Resource, Unreadable
 from fhir_mapping.search_pages import checked_page, matches
-from fhir_mapping.transport import FHIR_JSON, Answer, Limits, Transport
+from fhir_mapping.transport import FHIR_JSON, Answer, Transport
 
 __all__ = ["FhirClient", "FhirError", "Limits"]
 

@@ -13,6 +13,7 @@ from fhir_mapping.resources import AnyResource, Bundle, Entry, Link, Unreadable
 from scoring.errors import InputError
 
 MAX_BUNDLE_DEPTH = 4
+NOT_JSON = "not valid JSON"
 
 Json: TypeAlias = bytes | bytearray | Raw
 _T = TypeVar("_T")
@@ -122,8 +123,8 @@ def _explained(error: Exception) -> NotFhirError:
         case RecursionError():
             return NotFhirError("the JSON is nested too deeply")
         case UnicodeDecodeError():
-            return NotFhirError("not valid JSON: the text is not UTF-8")
-    return NotFhirError(f"not valid JSON: {error}")
+            return NotFhirError(f"{NOT_JSON}: the text is not UTF-8")
+    return NotFhirError(f"{NOT_JSON}: {error}")
 
 
 def _refuse_deep_nesting(bundle: Bundle, depth: int) -> None:

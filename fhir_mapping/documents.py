@@ -11,8 +11,8 @@ from email.message import Message
 from itertools import count
 
 from fhir_mapping.errors import FhirError
+from fhir_mapping.limits import MEGABYTE, Limits
 from fhir_mapping.sections import find_sections
-from fhir_mapping.transport import MEGABYTE, Limits
 from scoring.chart import Section
 
 MAX_CHARACTERS = 500_000

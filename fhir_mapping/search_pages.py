@@ -33,7 +33,7 @@ def check_outcome(outcome: OperationOutcome, what: str) -> None:
 
 
 def matches(page: Bundle) -> int:
-    return sum(not isinstance(entry.resource, OperationOutcome) for entry in page.entry)
+    return len([entry for entry in page.entry if type(entry.resource) is not OperationOutcome])
 
 
 def _check(issue: Issue, what: str) -> None:

@@ -22,9 +22,9 @@ from fhir_mapping.errors import (
     TooLargeError,
     UnavailableError,
 )
+from fhir_mapping.limits import Limits
 
 FHIR_JSON = "application/fhir+json"
-MEGABYTE = 1 << 20
 CHUNK_BYTES = 1 << 16
 MAX_REDIRECTS = 5
 BACK_OFF_SECONDS = (0.1, 0.4)
@@ -40,18 +40,6 @@ FAILURES: dict[int, type[FhirError]] = {
 # Servers differ in what they decode and strip, so `%252e%252e`, `..%2f` and `..;` all count.
 _DOT_SEGMENT = re.compile(r"[/\\]\.+\s*(?:[/\\;]|$)")
 _BEARER_TOKEN = re.compile(r"[!-~]+")
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Far above real use. Sizes count after decompression, and a search's over all its pages."""
-
-    pages: int = 500
-    response_bytes: int = 64 * MEGABYTE
-    attachment_bytes: int = 16 * MEGABYTE
-    request_seconds: float = 60
-    retry_after_seconds: float = 120
-    concurrent_requests: int = 16
 
 
 class Answer(NamedTuple):

@@ -1,8 +1,10 @@
 """Collects what a reader finds, in any order and with repeats, into one canonical `Chart`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import TypeVar
 
 import msgspec
@@ -30,6 +32,7 @@ from scoring.ventilation import VentilationMark, episodes_from_marks
 
 _Entry = TypeVar("_Entry")
 _Timed = TypeVar("_Timed", bound=Episode | CodeStatusEntry)
+_time = attrgetter("time")
 
 
 class ChartBuilder:
@@ -49,8 +52,8 @@ class ChartBuilder:
         self.unreadable: str | None = None
         self.note_unreadable: str | None = None
         self._marks: list[VentilationMark] = []
-        self._sources: defaultdict[Variable, dict[tuple[datetime, float, str], str]]
-        self._sources = defaultdict(dict)
+        self._readings: defaultdict[Variable, defaultdict[str, list[Reading]]]
+        self._readings = defaultdict(lambda: defaultdict(list))
 
     def add_reading(
         self, variable: Variable, time: datetime, value: float, source: str, drain: str = ""
@@ -64,9 +67,7 @@ class ChartBuilder:
         kept = variable.plausible(value)
         if kept is None:
             return False
-        sources, key = self._sources[variable], (time, float(kept), drain)
-        if source < sources.setdefault(key, source):
-            sources[key] = source
+        self._readings[variable][drain].append(Reading(time, float(kept), source))
         return True
 
     def mark_ventilation(self, time: datetime, airway: Airway | None, source: str) -> None:
@@ -78,7 +79,7 @@ class ChartBuilder:
         flowsheet = episodes_from_marks(self._marks, self.latest)
         return Chart(
             stay=self.stay,
-            readings={variable: self._readings(variable) for variable in sorted(self._sources)},
+            readings={v: _in_order(self._readings[v].values()) for v in sorted(self._readings)},
             ventilation=self._episodes([*self.ventilation, *flowsheet]),
             infusions=self._episodes(self.infusions),
             crrt=self._episodes(self.crrt),
@@ -91,10 +92,6 @@ class ChartBuilder:
             note_unreadable=self.note_unreadable,
             comfort_care=self._comfort_care(),
         )
-
-    def _readings(self, variable: Variable) -> tuple[Reading, ...]:
-        found = sorted(self._sources[variable].items())
-        return tuple([Reading(time, value, source) for (time, value, _), source in found])
 
     def _episodes(self, entries: Iterable[_Timed]) -> tuple[_Timed, ...]:
         """An end after hour 24 is dropped, because it would tell a model how long the stay was."""
@@ -109,6 +106,15 @@ class ChartBuilder:
         now = self.stay.end or max(self.latest, datetime.now(UTC))
         entries = (in_force(self.code_status, self.stay, at) for at in (self.latest, now))
         return any(entry and entry.status is CodeStatus.COMFORT for entry in entries)
+
+
+def _in_order(drains: Collection[list[Reading]]) -> tuple[Reading, ...]:
+    """Without each drain's repeats. Times alone, which sort quickly, usually settle it."""
+    readings = sorted(chain(*drains), key=_time)
+    if len(set(map(_time, readings))) == len(readings):
+        return tuple(readings)
+    repeats = (groupby(sorted(drain), attrgetter("time", "value")) for drain in drains)
+    return tuple(sorted(next(same) for groups in repeats for _, same in groups))
 
 
 def _canonical(entries: Iterable[_Entry]) -> tuple[_Entry, ...]:

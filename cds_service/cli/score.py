@@ -28,17 +28,26 @@ if TYPE_CHECKING:
 def score(settings: "Settings", paths: tuple[Path, ...], output: str) -> None:
     """Score every ICU stay in FHIR Bundles, NDJSON files or folders, each at its own hour 24."""
     from cds_service.file_scoring import Tally, assess_record
+    from fhir_mapping.decoding import NOT_JSON
     from fhir_mapping.files import read_records
     from scoring.models import load_assessor
     from scoring.notes import load_note_model
 
     assessor = load_assessor(settings.models, load_note_model(settings.note_model, lazy=True))
-    tally = Tally()
-    records = read_records(paths, settings.site, report=remark)
+    tally, broken_lines = Tally(), []
+
+    def report(line: str) -> None:
+        remark(line)
+        if NOT_JSON in line:
+            broken_lines.append(line)
+
+    records = read_records(paths, settings.site, report=report)
     assessments = (a for r in records for a in assess_record(r, settings.site, assessor, tally))
     {"table": _table, "json": _json, "csv": _csv}[output](assessments)
     for line in tally.remarks():
         remark(line)
+    if broken_lines:
+        sys.exit(1)
 
 
 def _json(assessments: Iterable["Assessment"]) -> None:

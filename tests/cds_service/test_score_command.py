@@ -73,6 +73,15 @@ def test_one_bad_resource_is_reported_and_sinks_nobody_else(tmp_path):
     assert stays[LOW_RISK]["grace_icu"]["status"] == "scored"
 
 
+def test_a_line_cut_short_fails_the_command_but_only_its_own_patient(tmp_path):
+    path = saved(tmp_path / "all.ndjson", record_of(LOW_RISK) + record_of(SEPTIC_SHOCK))
+    path.write_text(path.read_text()[:-2])
+    result = score(path, "--format=json")
+    statuses = {patient: stay["plos"]["status"] for patient, stay in by_patient(result).items()}
+    assert statuses == {LOW_RISK: "scored", SEPTIC_SHOCK: "unavailable"}
+    assert result.exit_code == 1
+
+
 def test_an_id_that_looks_like_a_formula_stays_text(tmp_path):
     record = json.loads(json.dumps(record_of(LOW_RISK)).replace(LOW_RISK, "-2-3"))
     assert score(saved(tmp_path / "a.ndjson", record), "--format=csv").stdout.count("\n'-2-3,") == 1
