@@ -107,6 +107,7 @@ def test_calibration_coverage_and_overrides_are_reported_by_month(tmp_path, serv
     coverage = rows(tmp_path, "Inputs", "What was found, %")
     assert [row["Highest lactate"] for row in coverage] == [100, 0]
     assert "Highest lactate was found for 0% of stays in 2024-04, down from 100%" in printed
+    assert "show no miscalibration" not in printed  # five deaths cannot show that
     assert [row["Overridden"] for row in rows(tmp_path, "Cards", "What readers did")] == [4, 4]
     assert rows(tmp_path, "Cards", "Reasons for overriding") == [{"Reason": "known", "Cards": 8}]
 

@@ -201,7 +201,7 @@ def test_a_sites_note_model_in_the_papers_own_splits(monkeypatch, tmp_path):
 
 def test_the_starter_is_refitted_on_its_own_data_and_on_no_other():
     model, notes = starter(), NoteScores.load("starter")
-    whole = feature_table(older("eicu-demo"))
+    whole = feature_table(older("eicu-demo")[::2])
     stays = whole.drop_nulls(DIED).filter(pl.col("note").struct.field(COMPLAINT).is_not_null())[:5]
     served = [model.score(Note({COMPLAINT: note[COMPLAINT]})).probability for note in stays["note"]]
     elsewhere = notes.of(stays.with_columns(dataset=pl.lit("FHIR")), whole, COMPLAINT)

@@ -114,10 +114,16 @@ class Validation:
             "too close together": slope.low > 1,
         }
         shown = " and ".join(fault for fault, present in faults.items() if present)
+        if shown:
+            finding = f"Its risks are {shown}."
+        elif self.events.sum() < ENOUGH_EVENTS:
+            finding = "There are too few events to say that it is calibrated."
+        else:
+            finding = "The intervals show no miscalibration."
         return (
             f"{name} predicted {found['expected'].value:.1%}, and {found['observed'].value:.1%} "
-            "had the outcome. "
-        ) + (f"Its risks are {shown}." if shown else "The intervals show no miscalibration.")
+            f"had the outcome. {finding}"
+        )
 
     def counts(self) -> dict[str, Cell]:
         return {"Stays": len(self.table), "Events": int(self.events.sum())}

@@ -89,7 +89,7 @@ def predictions_report(
         "Evaluation of predictions",
         {"File": path.name, "Outcome": outcome},
         [
-            _summary({f"{names[subject]}: {name}": v for name, v in sets.items()}, []),
+            _summary({f"{names[subject]} ({name})": v for name, v in sets.items()}, []),
             *(Section(name, account(validation)) for name, validation in sets.items()),
             Section("The file", [flow_table({path.name: flow})]),
             Section("The papers", [papers.GRACE_ICU, papers.PLOS]),
