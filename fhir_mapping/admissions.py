@@ -165,11 +165,11 @@ def _add_admitting_procedures(
         if named := record.id_of(procedure.encounter):
             if named in encounters:
                 with admission.noting_bad_times(procedure.source):
-                    admission.periods.append(period_of(procedure, encounters[named], site))
+                    admission.periods.append(period_of(procedure, encounters[named], record, site))
         elif admission.start:
             end = admission.end or admission.start + LONGEST_WAIT_FOR_ICU
             with suppress(TimeError):
-                period = period_of(procedure, admission.tops[-1], site)
+                period = period_of(procedure, admission.tops[-1], record, site)
                 if admission.start <= period.start < end:
                     admission.periods.append(period)
 
@@ -178,7 +178,8 @@ def _note_what_is_untimed(admission: Admission, record: Record, site: Site) -> N
     if not (admission.periods or admission.obstacles):
         admission.obstacles += [
             f"{encounter.source} names an ICU but not when the patient came to it, "
-            "and hospital admission time cannot stand in"
+            "and hospital admission time cannot stand in: give its location a period or, if it is "
+            "the ICU stay itself, the type SNOMED CT 305351004"
             for encounter in admission.encounters
             if may_be_in_icu(encounter, record, site)
         ]

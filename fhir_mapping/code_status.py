@@ -30,7 +30,7 @@ _ENDED = {"revoked", "completed", "inactive"}
 _ORDER_NAME = re.compile(
     r"(\W*\b(dnr|dni|dnar|dnacpr|cpr|cmo|full|partial|limited|code|status|order|do|not|no|for|and"
     r"|attempt|resuscitate|resuscitation|intubate|intubation|allow|natural|death|comfort|measures"
-    r"|care|only)\b)+\W*",
+    r"|care|only|arrest|dnrcca?|cca?|a|ok|okay|to|may|but)\b)+\W*",
     re.IGNORECASE,
 )
 
@@ -65,12 +65,14 @@ def meaning(code: CodeableConcept, codes: CodeTable, refused: bool = False) -> C
     concept = codes.find(code)
     if concept and concept.name in _TREATMENTS:
         return LIMITED if refused and concept.answer != "non-invasive" else None
-    if concept:
-        stated = (
-            CodeStatus(concept.answer) if concept.name == "code_status" and concept.answer else None
-        )
+    if concept and concept.name not in CODE_STATUS_QUESTIONS:
+        return None
+    if concept and concept.answer:
+        stated: CodeStatus | None = CodeStatus(concept.answer)
     else:
-        names = (text for text in code.wordings if len(text) < 100 and _ORDER_NAME.fullmatch(text))
+        # A question's display, such as "Do not resuscitate order in place", is not its answer.
+        wordings = [code.text] if concept else code.wordings
+        names = (text for text in wordings if len(text) < 100 and _ORDER_NAME.fullmatch(text))
         stated = next(filter(None, map(answers.code_status, names)), None)
     if refused:
         return LIMITED if stated is FULL else None

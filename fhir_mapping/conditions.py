@@ -2,10 +2,11 @@
 
 from fhir_mapping.concepts import SYSTEMS
 from fhir_mapping.datatypes import CodeableConcept, codes_of
-from fhir_mapping.findings import Unmapped
+from fhir_mapping.findings import Unmapped, Why
 from fhir_mapping.mapper import Mapper
 from fhir_mapping.resources import Condition
 from fhir_mapping.site import Site
+from scoring.charlson import WEIGHTS
 from scoring.chart import Diagnosis, Timing
 from scoring.diagnoses import Terminology, categories
 
@@ -28,6 +29,8 @@ def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
         mapper.findings.unmapped.append(Unmapped("Condition", condition.code))
         return None
     timing = _timing(mapper, condition)
+    if timing is Timing.DISCHARGE and WEIGHTS.keys() & found:
+        mapper.drop("comorbidity", Why.DISCHARGE_CODE, condition.source)
     return Diagnosis(found, timing, condition.source) if timing else None
 
 

@@ -20,6 +20,7 @@ class Why(StrEnum):
     LABORATORY_SATURATION = "a blood gas saturation, not pulse oximetry"
     COUNTED_ALREADY = "a total, or part of one, that would count twice"
     CONFLICTING_CODES = "codings that disagree"
+    DISCHARGE_CODE = "undated and not on the problem list, so taken for a discharge code"
     NO_RATE = "no rate in µg/kg/min"
 
 

@@ -76,8 +76,8 @@ class Gatherer:
     def _prefetched(self, query: Query, window: Window | None) -> Bundle | None:
         """With no server to make up for it, whatever is wrong with it is the query's failure."""
         try:
-            if query.key not in self._prefetch:
-                raise RejectedError(f"{query.what} was not prefetched")
+            if query.key not in self._prefetch:  # as a client leaves out a search that failed
+                raise IncompleteError(f"{query.what} was not prefetched under `{query.key}`")
             page = prefetched_page(query, self._prefetch[query.key], window)
             if page.next_url and not self._client:
                 raise IncompleteError(f"the prefetch holds only the first page of {query.what}")
@@ -99,8 +99,6 @@ class Gatherer:
             self._keep(query, result)
             if not query.dated_by:
                 self._answered_for_any_stay.add(query)
-            if query is queries.VITALS and query not in self.matched:
-                return queries.uncategorised_vitals()
         return ()
 
     def _keep(self, query: Query, pages: list[Bundle]) -> None:

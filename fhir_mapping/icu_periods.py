@@ -7,6 +7,7 @@ from fhir_mapping.icu_units import (
     has_mimic_identifier,
     icu_name,
     is_icu_encounter,
+    is_known_to_be_no_icu,
     place_name,
     visited,
 )
@@ -31,9 +32,12 @@ class IcuPeriod(NamedTuple):
 def periods_of(encounter: Encounter, record: Record, site: Site) -> list[IcuPeriod]:
     """From its timed ICU locations or, if the Encounter is the ICU's own, its whole period."""
     entries = [(e, icu_name(e.location, encounter, record, site)) for e in visited(encounter)]
+    entries = [
+        (e, unit) for e, unit in entries if unit is not None or _is_unit(e, encounter, record)
+    ]
     timed = [(entry, unit) for entry, unit in entries if unit is not None and entry.period.start]
     if timed and not has_mimic_identifier(encounter, "icu"):
-        moves = [e for e, unit in entries if unit is not None or _is_unit(e, encounter, record)]
+        moves = [entry for entry, _ in entries]
         return [_at_location(entry, unit, moves, encounter, site) for entry, unit in timed]
     units = [unit for _, unit in entries]
     child_in_icu = encounter.part_of.reference and units and None not in units
@@ -41,15 +45,17 @@ def periods_of(encounter: Encounter, record: Record, site: Site) -> list[IcuPeri
         return []
     units += [place_name(entry.location, encounter, record) for entry, _ in entries]
     start, end = _span(encounter.period.start, encounter.period.end, site)
+    end = _until_a_ward(start, end, encounter, record, site)
     unit = next(filter(None, units), "")
     return [IcuPeriod(start, end, encounter, unit, encounter.status == "finished")]
 
 
-def period_of(procedure: Procedure, encounter: Encounter, site: Site) -> IcuPeriod:
+def period_of(procedure: Procedure, encounter: Encounter, record: Record, site: Site) -> IcuPeriod:
     """A short Procedure is only the act of admitting, and says nothing of when the stay ended."""
     performed = procedure.performed_period
     start, end = _span(procedure.performed_date_time or performed.start, performed.end, site)
-    return IcuPeriod(start, end if end and end - start >= SAME_STAY_GAP else None, encounter)
+    end = end if end and end - start >= SAME_STAY_GAP else None
+    return IcuPeriod(start, _until_a_ward(start, end, encounter, record, site), encounter)
 
 
 def clock_beside(time: str, site: Site) -> Clock:
@@ -68,12 +74,33 @@ def _at_location(
     """An entry left open ends when the patient arrives in another unit."""
     start, end = _span(entry.period.start, entry.period.end, site)
     if end is None:
-        clock = clock_beside(entry.period.start, site)
-        arrivals = [clock.earliest(move.period.start) for move in moves if move.period.start]
-        later = [time for time in arrivals if time > start and entry.status != "active"]
-        end = min(later, default=_span(entry.period.start, encounter.period.end, site)[1])
+        left = None if entry.status == "active" else _next_move(start, moves, site)
+        end = left or _span(entry.period.start, encounter.period.end, site)[1]
     over = entry.status == "completed" or encounter.status == "finished"
     return IcuPeriod(start, end, encounter, unit, over)
+
+
+def _until_a_ward(
+    start: datetime, end: datetime | None, encounter: Encounter, record: Record, site: Site
+) -> datetime | None:
+    """An Encounter that began in ICU may go on elsewhere."""
+    wards = [
+        entry
+        for entry in visited(encounter)
+        if icu_name(entry.location, encounter, record, site) is None
+        and is_known_to_be_no_icu(entry.location, encounter, record)
+    ]
+    return min(filter(None, (end, _next_move(start, wards, site))), default=None)
+
+
+def _next_move(since: datetime, entries: list[EncounterLocation], site: Site) -> datetime | None:
+    """A few hours in theatre or at the scanner are no move."""
+    clock, arrivals = Clock(site.time_zone, since.tzinfo), []
+    for period in (entry.period for entry in entries if entry.period.start):
+        arrival = clock.earliest(period.start)
+        if not (period.end and clock.latest(period.end) - arrival < SAME_STAY_GAP):
+            arrivals.append(arrival)
+    return min((arrival for arrival in arrivals if arrival > since), default=None)
 
 
 def _span(start: str, end: str, site: Site) -> tuple[datetime, datetime | None]:

@@ -17,8 +17,8 @@ _SILENT_ON_ICU = {"HOSP", "HU", "22232009", "225746001"}
 
 def is_icu_encounter(encounter: Encounter, site: Site) -> bool:
     """Whether the Encounter itself says that it is an ICU stay."""
-    coded = _names_icu((*encounter.type, encounter.service_type), site)
-    return coded or has_mimic_identifier(encounter, "icu")
+    stated = (*encounter.type, encounter.service_type, CodeableConcept((encounter.class_,)))
+    return _names_icu(stated, site) or has_mimic_identifier(encounter, "icu")
 
 
 def may_be_in_icu(encounter: Encounter, record: Record, site: Site) -> bool:

@@ -12,7 +12,7 @@ from fhir_mapping.mapper import Mapper
 from fhir_mapping.observations import AIRWAY_STATES, Row
 from fhir_mapping.resources import Clinical, Device, DeviceUseStatement, Procedure
 from scoring.chart import Airway, Episode, Ventilation
-from scoring.ventilation import VentilationMark
+from scoring.ventilation import VentilationMark, episodes_from_marks
 
 _CONCEPTS = {"airway", "intubation", "extubation", "crrt"}
 UNCONFIRMED = timedelta(days=3)
@@ -60,14 +60,28 @@ def add_life_support(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
         Episode(start=e.start, end=e.end, source=e.source) for e in events if _is(e, "crrt")
     ]
     builder.ventilation += _episodes(mapper, events, marks)
-    stated = [
-        episode for episode in builder.ventilation if episode.airway is not Airway.UNSPECIFIED
+    settings = [
+        VentilationMark(row.time, Airway.UNSPECIFIED, row.source)
+        for row in rows.get("ventilator_setting", ())
+        if (values.plain_number(row.part) or 0) > 0 or _is_worded_setting(row)
     ]
-    for mark in marks:
-        # A setting says nothing of the route, and must not make a mask pass for a tube.
+    builder.ventilation += _runs(mapper, marks + settings, fewest_rows=2)
+    if not any(episode.overlaps(mapper.stay.start, mapper.due) for episode in builder.ventilation):
+        # A sparse feed may name the airway or the mode only once. One setting alone may be a stray.
+        builder.ventilation += _runs(mapper, marks, fewest_rows=1)
+
+
+def _runs(mapper: Mapper, marks: list[VentilationMark], fewest_rows: int) -> list[Ventilation]:
+    builder = mapper.builder
+    stated = [e for e in builder.ventilation if e.airway is not Airway.UNSPECIFIED]
+
+    def adds_something(mark: VentilationMark) -> bool:
+        """A setting says nothing of the route, and must not make a mask pass for a tube."""
         explained = any(episode.overlaps(mark.time, mark.time) for episode in stated)
-        if not (mark.airway is Airway.UNSPECIFIED and explained):
-            builder.mark_ventilation(*mark)
+        return not (mark.airway is Airway.UNSPECIFIED and explained)
+
+    marks = [m for m in marks if builder.earliest <= m.time <= mapper.due and adds_something(m)]
+    return list(episodes_from_marks(marks, mapper.due, fewest_rows))
 
 
 def _is(event: _Event, name: str) -> bool:
@@ -133,9 +147,6 @@ def _event(
 
 
 def _airways(mapper: Mapper, rows: dict[str, list[Row]]) -> Iterator[tuple[Row, Airway | None]]:
-    for row in rows.get("ventilator_setting", ()):
-        if (values.plain_number(row.part) or 0) > 0 or _is_worded_setting(row):
-            yield row, Airway.UNSPECIFIED
     for name in ("ventilator_mode", "oxygen_device"):
         for row in rows.get(name, ()):
             if found := values.answer(name, "airway", row.part, mapper.codes):

@@ -66,8 +66,8 @@ class LiveRecord:
         except FhirError as error:
             return Chart(stay=stay, unreadable=str(error))
         unoffered = {source for query in self.gatherer.failures for source in query.supplies}
-        if not self._client and referenced.has_nameless_drugs(self.record):
-            unoffered.add(Source.VASOPRESSORS)
+        if not self._client:
+            unoffered.update(referenced.hidden_sources(self.record))
         unknown = {source for source in unoffered if not _shows(chart, source)}
         return replace(chart, unsupplied=tuple(sorted(unknown.union(chart.unsupplied))))
 

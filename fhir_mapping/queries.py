@@ -21,17 +21,13 @@ PATIENT_TOKEN = "{{context.patientId}}"
 LONGEST_CODE_LIST = 1700
 """IIS, on which Epic runs, refuses a query string of over 2,048 characters."""
 
-# FHIR requires the category `vital-signs` of these. No other Observation need have any category.
-_VITAL_SIGNS = {
-    *("heart_rate", "respiratory_rate", "temperature", "spo2", "oxygen_saturation"),
-    *("blood_pressure", "systolic", "diastolic", "map", "height"),
-}
 _OF_ANY_DATE = CODE_STATUS_QUESTIONS | {"weight", "dosing_weight"}
 _OBSERVED = {
     *VARIABLES,
     *("blood_pressure", "activity", "specimen_type", "crrt", "airway", "intubation", "extubation"),
     *("ventilator_mode", "ventilator_setting", "oxygen_device"),
 } - _OF_ANY_DATE
+_SEARCHED_SYSTEMS = ("loinc", "snomed", "mimic-chart", "mimic-item")
 
 
 class Need(Enum):
@@ -77,9 +73,8 @@ def _observations(key: str, need: Need = Need.IF_OFFERED, category: str = "") ->
 
 ENCOUNTERS = Query("encounters", r.Encounter, Need.REQUIRED)
 PROCEDURES = Query("procedures", r.Procedure, supplies=(Source.VENTILATION,))
-VITALS = _observations("vitals", Need.REQUIRED, "vital-signs")
 BY_PATIENT = (
-    VITALS,
+    _observations("vitals", Need.REQUIRED, "vital-signs"),
     _observations("labs", Need.REQUIRED, "laboratory"),
     _observations("surveys", category="survey"),
     Query("conditions", r.Condition, Need.REQUIRED, supplies=(Source.CONDITIONS,)),
@@ -117,27 +112,20 @@ def for_chart(site: Site) -> list[Query]:
     return [q for q in (*BY_PATIENT, *_by_code(site.codes)) if unneeded.isdisjoint(q.supplies)]
 
 
-def uncategorised_vitals() -> Iterator[Query]:
-    """Asked of a server that has nothing under `vital-signs`."""
-    return _in_lists(_observations("uncategorised"), _standard(_VITAL_SIGNS, "loinc"))
-
-
 @lru_cache(maxsize=8)
 def _by_code(table: CodeTable) -> tuple[Query, ...]:
-    def codes(names: Set[str], loinc_names: Set[str]) -> list[str]:
+    """An Observation may have any category or none, so every code that is read is asked for."""
+
+    def codes(names: Set[str]) -> list[str]:
         local = [code for (url, code), c in table.local.items() if url and c.name in names]
-        others = _standard(names, "snomed", "mimic-chart", "mimic-item")
-        return [*_standard(loinc_names, "loinc"), *others, *local]
+        standard = (codes_in(system) for system in _SEARCHED_SYSTEMS)
+        return [*(code for cs in standard for code, c in cs.items() if c.name in names), *local]
 
     flowsheet = replace(_observations("coded"), supplies=(Source.VENTILATION, Source.URINE))
     return (
-        *_in_lists(flowsheet, codes(_OBSERVED, _OBSERVED - _VITAL_SIGNS)),
-        *_in_lists(Query("standing", r.Observation), codes(_OF_ANY_DATE, _OF_ANY_DATE)),
+        *_in_lists(flowsheet, codes(_OBSERVED)),
+        *_in_lists(Query("standing", r.Observation), codes(_OF_ANY_DATE)),
     )
-
-
-def _standard(names: Set[str], *systems: str) -> list[str]:
-    return [code for s in systems for code, c in codes_in(s).items() if c.name in names]
 
 
 def _in_lists(query: Query, codes: Iterable[str]) -> Iterator[Query]:

@@ -26,7 +26,7 @@ from fhir_mapping.resources import (
 )
 from fhir_mapping.searches import Window
 from fhir_mapping.site import Site
-from scoring.chart import Stay
+from scoring.chart import Source, Stay
 
 Wanted: TypeAlias = tuple[type[Resource], Reference | None]
 
@@ -76,9 +76,13 @@ def for_scores(record: Record, site: Site, window: Window) -> Iterator[Wanted]:
         yield Device, use.device
 
 
-def has_nameless_drugs(record: Record) -> bool:
+def hidden_sources(record: Record) -> Iterator[Source]:
+    """What cannot be told without reading a Medication or a Device that is not at hand."""
     products = (given.medication_reference for given in record.all(MedicationAdministration))
-    return bool(record.missing(Medication, (p for p in products if p and not p.display)))
+    if record.missing(Medication, (p for p in products if p and not p.display)):
+        yield Source.VASOPRESSORS
+    if record.missing(Device, (use.device for use in record.all(DeviceUseStatement))):
+        yield Source.VENTILATION
 
 
 def for_home_medications(record: Record) -> Iterator[Wanted]:

@@ -14,6 +14,7 @@ class Boundary(StrEnum):
 
     VITALS = "vitals"
     """Part of the exam when it stands inside one."""
+    RESULTS = "results"
     OTHER = "other"
     PLAN = "plan"
     HINDSIGHT = "hindsight"
@@ -35,6 +36,10 @@ class _Heading(NamedTuple):
     """Its count of Markdown's `#`."""
     alone: bool
 
+    @property
+    def opens(self) -> Section | Boundary | None:
+        return self.meaning.opens if self.meaning else None
+
 
 def _read_headings() -> dict[str, Meaning]:
     kinds: dict[str, Section | Boundary] = {kind.value: kind for kind in Section}
@@ -46,6 +51,8 @@ def _read_headings() -> dict[str, Meaning]:
 
 
 _HEADINGS = _read_headings()
+_AN_EXAM = Meaning(Section.PHYSICAL_EXAM, loose=True)
+_ADJOINING = len("\n\n")
 _SPELLINGS = {
     "&": "and",
     "/": "and",
@@ -70,11 +77,11 @@ _BODY_SYSTEM = re.compile(
 )
 
 # A few words at the start of a line that end in a colon, a dash or the line's end; or, where a
-# note was saved as one paragraph, capitalised words and a colon after the end of a sentence.
+# note was saved as one paragraph, words and a colon after the end of a sentence.
 _CANDIDATE = re.compile(
     r"""
     (?: ^[ \t]{0,40} (?P<hashes>\#{0,6}) [ *_=\[]{0,8} (?:(?:\d{1,2}|[IVX]{1,4})[.)][ *_]{1,4})?
-      | (?<=[.;\ ]\ )(?=[A-Z][A-Za-z/&\ ]{1,40}:) )
+      | (?<=[.;\ ]\ )(?=[A-Za-z][A-Za-z/&\ ]{1,40}:) )
     (?P<name> [A-Za-z] (?:[A-Za-z0-9/&,]|\.(?!\ )|[ -](?=[A-Za-z0-9/&])){1,60}+ )
     (?:\ ?\([^()\n]{0,40}\))? [ \t*_=\]\#]{0,40}+
     (?: (?P<colon>:)[*_]{0,3} | (?<=\ )[-–—](?=\s) | $ )
@@ -118,7 +125,7 @@ def _headings(text: str) -> list[_Heading]:
         if meaning or level or shouted:
             headings.append(_Heading(name, meaning, match.start(), match.end(), level, alone))
     # "PE" is pulmonary embolism in a note whose exam is still to come.
-    exams = [h for h in headings if h.meaning and h.meaning.opens is Section.PHYSICAL_EXAM]
+    exams = [h for h in headings if h.opens is Section.PHYSICAL_EXAM]
     embolisms = {h.start for h in exams[:-1] if h.name.upper().split()[0] == "PE"}
     return [heading for heading in headings if heading.start not in embolisms]
 
@@ -127,8 +134,9 @@ def _dividing(headings: list[_Heading]) -> Iterator[_Heading]:
     """The headings that end what came before them, and not those that stand inside it."""
     last: _Heading | None = None
     hindsight = False
+    history = next((h.start for h in headings if h.opens is Section.PAST_HISTORY), 0)
     for heading in headings:
-        if last and _is_inside(heading, last):
+        if last and _is_inside(heading, last, before_history=heading.start < history):
             continue
         if hindsight and "admission" not in heading.name.lower():
             heading = heading._replace(meaning=None)
@@ -137,15 +145,21 @@ def _dividing(headings: list[_Heading]) -> Iterator[_Heading]:
         yield heading
 
 
-def _is_inside(heading: _Heading, outer: _Heading) -> bool:
-    within = outer.meaning.opens if outer.meaning else None
+def _is_inside(heading: _Heading, outer: _Heading, before_history: bool) -> bool:
+    within = outer.opens
     if heading.meaning is None:
         if within is Section.PHYSICAL_EXAM and (
             not heading.level or _BODY_SYSTEM.match(heading.name.lower())
         ):
             return True
         return within is Boundary.PLAN or heading.level > outer.level
-    if heading.meaning.opens is Boundary.VITALS:
+    if within is Section.PRESENT_ILLNESS and before_history and not heading.alone:
+        # The story of the emergency visit lists what was found there, and then goes on.
+        return heading.opens in (Boundary.VITALS, Boundary.RESULTS) or heading.meaning == _AN_EXAM
+    if within is Section.PAST_HISTORY and heading.start - outer.end <= _ADJOINING:
+        # Epic's history is a table whose first column is headed "Diagnosis".
+        return heading.name.lower() in ("diagnosis", "diagnoses", "problems", "problem list")
+    if heading.opens is Boundary.VITALS:
         return within is Section.PHYSICAL_EXAM
     # A plan has lines like "Medications: start heparin", and ends in "cc: Dr A".
     subheading = not heading.alone or heading.level > outer.level

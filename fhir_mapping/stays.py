@@ -181,7 +181,7 @@ def _age(birth_date: str, start: datetime, site: Site) -> int | None:
 
 def _urgency(encounters: list[Encounter], admission: Admission, site: Site) -> chart.Admission:
     """The hospital admission's, where it is stated; a transfer to ICU is urgent in any case."""
-    listed = {code.casefold() for code in site.elective_codes}
+    listed = {"elective", *(code.casefold() for code in site.elective_codes)}
     for encounter in encounters:
         stated = (encounter.priority, *encounter.type, CodeableConcept((encounter.class_,)))
         words = {word.casefold() for c in stated for word in (*c.codes, *c.wordings)}

@@ -21,15 +21,21 @@ class VentilationMark(NamedTuple):
     source: str
 
 
-def episodes_from_marks(marks: Iterable[VentilationMark], due: datetime) -> Iterator[Ventilation]:
-    """Join the rows up to hour 24. A row that stands alone makes no episode."""
+def episodes_from_marks(
+    marks: Iterable[VentilationMark], due: datetime, fewest_rows: int = 2
+) -> Iterator[Ventilation]:
+    """Join the rows up to hour 24. To mimic-code, a row that stands alone is a stray."""
+    return (episode for episode, rows in _runs(marks, due) if rows >= fewest_rows)
+
+
+def _runs(marks: Iterable[VentilationMark], due: datetime) -> Iterator[tuple[Ventilation, int]]:
     run: list[VentilationMark] = []
-    airway: Airway | None = None
+    airway = Airway.UNSPECIFIED
     for mark in _one_at_a_time(marks):
         if run:
             lapsed = mark.time - run[-1].time >= EPISODE_GAP
             if lapsed or not _continues(airway, mark.airway):
-                yield from _episode(run, airway, end=run[-1].time if lapsed else mark.time)
+                yield _episode(run, airway, end=run[-1].time if lapsed else mark.time)
                 run = []
         if mark.airway is not None:
             if not run or mark.airway is not Airway.UNSPECIFIED:
@@ -37,7 +43,7 @@ def episodes_from_marks(marks: Iterable[VentilationMark], due: datetime) -> Iter
             run.append(mark)
     if run:
         last = run[-1].time
-        yield from _episode(run, airway, end=None if due - last <= STILL_RUNNING else last)
+        yield _episode(run, airway, end=None if due - last <= STILL_RUNNING else last)
 
 
 def _one_at_a_time(marks: Iterable[VentilationMark]) -> Iterator[VentilationMark]:
@@ -45,12 +51,11 @@ def _one_at_a_time(marks: Iterable[VentilationMark]) -> Iterator[VentilationMark
     return (next(together) for _, together in groupby(ordered, key=lambda mark: mark.time))
 
 
-def _continues(running: Airway | None, charted: Airway | None) -> bool:
+def _continues(running: Airway, charted: Airway | None) -> bool:
     return charted is not None and (charted is running or Airway.UNSPECIFIED in (running, charted))
 
 
 def _episode(
-    run: list[VentilationMark], airway: Airway | None, end: datetime | None
-) -> Iterator[Ventilation]:
-    if airway is not None and len(run) > 1:
-        yield Ventilation(airway=airway, start=run[0].time, end=end, source=run[0].source)
+    run: list[VentilationMark], airway: Airway, end: datetime | None
+) -> tuple[Ventilation, int]:
+    return Ventilation(airway=airway, start=run[0].time, end=end, source=run[0].source), len(run)

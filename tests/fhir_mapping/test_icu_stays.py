@@ -92,6 +92,33 @@ def test_child_encounter_in_an_icu_needs_no_location_period():
     assert hours(encounter("h", -30), child) == [(0, None)]
 
 
+def test_child_encounter_may_also_name_its_room():
+    room = {"location": {"display": "412"}, "physicalType": coded("urn:x", "ro")}
+    child = encounter("c", 0, partOf=ref("Encounter/h"), location=[place("icu"), room])
+    assert hours(encounter("h", -30), child) == [(0, None)]
+
+
+def test_a_site_can_say_that_a_class_of_encounter_is_the_icus(tmp_path):
+    (tmp_path / "map.csv").write_text(f"system,code,concept\n{ACT},ACUTE,icu")
+    acute = encounter("c", 0, **{"class": {"system": ACT, "code": "ACUTE"}})
+    assert hours(acute) == []
+    assert hours(acute, site=Site(code_map=tmp_path / "map.csv")) == [(0, None)]
+
+
+def test_a_trip_to_the_scanner_does_not_end_an_open_stay():
+    assert hours(encounter("h", 0, location=[place("icu", 0), place("4w", 3, 4)])) == [(0, None)]
+
+
+def test_a_stay_with_no_location_of_its_own_ends_on_reaching_a_ward():
+    moved = {"location": [place("ward", 10)]}
+    admitted = resource(
+        "Procedure", status="completed", code=coded(SNOMED, "305351004"), performedDateTime=at(0)
+    )
+    assert hours(encounter("h", -30, **moved), admitted) == [(0, 10)]
+    assert hours(icu_encounter(**moved)) == [(0, 10)]
+    assert hours(icu_encounter(location=[place("4w", 10)])) == [(0, None)]
+
+
 def test_separate_admissions_each_have_a_first_stay():
     visits = [encounter(f"h{t}", t, t + 50, location=[place("icu", t, t + 50)]) for t in (0, 53)]
     assert [stay.first_in_admission for stay in stays(*visits)] == [True, True]
@@ -249,6 +276,11 @@ def test_admission_type_is_the_hospital_admissions(priority, expected):
     admission = encounter("h", -5, priority=coded(PRIORITY, priority))
     own = icu_encounter(partOf=ref("Encounter/h"))
     assert stays(admission, own, site=Site(elective_codes=["Planned-Op"]))[0].admission is expected
+
+
+def test_a_local_priority_that_is_called_elective_is():
+    planned = icu_encounter(priority=coded("urn:x", "3", "Elective"))
+    assert stays(planned)[0].admission is Admission.ELECTIVE
 
 
 def test_circular_references_end():

@@ -30,7 +30,6 @@ from tests.fhir_server import running_server
 NOW = datetime.now(UTC)
 WARD = ward.patients(NOW)
 SEPTIC, TOO_EARLY = "synthetic-01", "synthetic-04"
-MAIN_KEYS = ("patient", "encounters", "locations", "vitals", "labs", "surveys", "conditions")
 
 
 def renamed(resources, patient):
@@ -70,11 +69,18 @@ def with_attachments():
 
 
 def uncategorised():
+    """Half of its Observations have no category."""
     resources = renamed(WARD[SEPTIC], "uncategorised")
-    for observation in of_type(resources, "Observation"):
+    for observation in of_type(resources, "Observation")[::2]:
         if "coding" in observation["code"]:
             del observation["category"]
-    return resources
+    same = {name: observation[name] for name in ("subject", "effectiveDateTime")}
+    activity = {"code": r.coded(r.LOINC, "38223-4"), "valueInteger": 3}
+    return [
+        *resources,
+        r.observation("38228-3", component=[activity], **same),
+        r.observation("75320-2", r.coded(r.SNOMED, "304253006"), **same),
+    ]
 
 
 def by_reference():
@@ -223,13 +229,23 @@ def test_a_complete_prefetch_needs_no_server(ehr):
     assert ehr.seen == []
 
 
-def test_the_main_keys_are_enough_when_there_is_no_server_to_ask(ehr):
+@pytest.mark.parametrize("key", ["labs", "orders", "procedures"])
+def test_a_key_left_out_is_not_no_data_when_there_is_no_server_to_ask(ehr, key):
     prefetch = prefetch_from(ehr, SEPTIC)
-    chart = chart_of(None, prefetch={key: prefetch[key] for key in MAIN_KEYS})
-    assert chart.unreadable is None
-    assert {Source.VENTILATION, Source.VASOPRESSORS} <= set(chart.unsupplied)
-    del prefetch["labs"]
-    assert "not prefetched" in chart_of(None, prefetch=prefetch).unreadable
+    del prefetch[key]
+    assert f"not prefetched under `{key}`" in chart_of(None, prefetch=prefetch).unreadable
+
+
+def test_notes_left_out_are_not_taken_for_no_note(ehr):
+    prefetch = prefetch_from(ehr, SEPTIC)
+    del prefetch["notes"]
+    chart = chart_of(None, prefetch=prefetch)
+    assert chart.note_unreadable and not chart.unreadable
+
+
+def test_categories_do_not_decide_what_a_prefetch_holds(ehr):
+    patient = "uncategorised"
+    assert chart_of(None, patient, prefetch_from(ehr, patient)) == expected(patient)
 
 
 def test_null_is_empty_and_absent_is_fetched(ehr):
@@ -374,7 +390,8 @@ def test_what_the_record_only_refers_to_is_read(ehr):
     assert {Variable.PAO2, Variable.LACTATE} <= chart.readings.keys()
     assert chart.note.sections[Section.MEDICATIONS] == "warfarin"
     assert chart_of(ehr, "p1") == chart
-    assert Source.VASOPRESSORS in chart_of(None, "p1", prefetch_from(ehr, "p1")).unsupplied
+    unknown = chart_of(None, "p1", prefetch_from(ehr, "p1")).unsupplied
+    assert set(unknown) == {Source.VASOPRESSORS, Source.VENTILATION}
 
 
 def test_a_sites_own_codes_are_searched_for_under_a_new_key(tmp_path):

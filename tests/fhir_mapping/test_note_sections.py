@@ -129,3 +129,23 @@ def test_aci_bench_notes_give_their_sections(section):
     print(f"{section}: {sum(found)} of {len(found)}")
     assert len(found) > 90
     assert sum(found) >= 0.95 * len(found)
+
+
+def test_the_story_of_the_emergency_visit_keeps_its_findings():
+    story = "Fever.\nVitals: 80/40\nExam: rales\nLabs: lactate 5\nShe was intubated."
+    found = find_sections(f"HPI: {story}\nPMH: COPD\nPhysical exam: sedated")
+    assert found[Section.PRESENT_ILLNESS] == story
+    assert find_sections("HPI: Fever.\nLabs: lactate 5") == {Section.PRESENT_ILLNESS: "Fever."}
+
+
+def test_epics_tables_of_history_and_medications():
+    found = find_sections(
+        "Past Medical History:\nDiagnosis\nDate\nCHF\n"
+        "Current Outpatient Medications on File Prior to Encounter\naspirin\nDiagnosis\nsepsis"
+    )
+    assert found == {Section.PAST_HISTORY: "Diagnosis\nDate\nCHF", Section.MEDICATIONS: "aspirin"}
+
+
+def test_one_paragraph_in_lower_case():
+    found = find_sections("chief complaint: cough. past medical history: copd. plan: admit")
+    assert found == {Section.CHIEF_COMPLAINT: "cough.", Section.PAST_HISTORY: "copd."}

@@ -1,7 +1,7 @@
 import pytest
 
 from fhir_mapping.concepts import URLS
-from fhir_mapping.findings import Findings
+from fhir_mapping.findings import Findings, Why
 from fhir_mapping.mapper import Mapper
 from fhir_mapping.medications import home_medications
 from fhir_mapping.site import Site
@@ -75,6 +75,9 @@ def once(code, hour, **fields):
         ([order(DNR, -9000), order(FULL, 3)], 0),
         ([order(FULL, 3), order(DNR, 25)], 0),
         ([order({"text": "DNR/DNI"}, 1)], 1),
+        ([order({"text": "DNR - OK to intubate"}, 1)], 1),
+        ([order(coded(SNOMED, "304251008") | {"text": "DNR"}, 1)], 1),
+        ([order(coded(LOINC, "81351-9", "DNR order"), 1)], None),
         ([order({"text": "Discuss DNR with family"}, 1)], None),
         ([order(DNR, 1, intent="proposal")], None),
         ([order(DNR, 1, status="draft")], None),
@@ -126,6 +129,11 @@ def test_later_comfort_measures_withhold_cards_and_change_no_score():
     assert comfort.digest() == chart_of().digest()
 
 
+def test_ohios_comfort_care_arrest_is_a_limit_and_not_comfort_care():
+    chart = chart_of(order({"text": "DNR Comfort Care Arrest (DNRCC-A)"}, 1))
+    assert (day_one(chart)["code_status_limited"].value, chart.comfort_care) == (1, False)
+
+
 def device(text, hour):
     return observation(coded(MIMIC, "226732"), text, hour=hour)
 
@@ -160,6 +168,11 @@ def peep(hour, level=5):
         ([device("Endotracheal tube", 15), device("Endotracheal tube ", 22)], 1, 1),
         ([device("High flow nasal cannula", 1), device("High flow nasal cannula", 4)], 0, 0),
         ([peep(1), peep(4)], 1, 0),
+        ([peep(1)], 0, 0),
+        ([observation("20124-4", "Assist control")], 1, 0),
+        ([observation(coded(SNOMED, "419991009"), hour=22)], 1, 1),
+        ([peep(1, "N/A"), peep(4, "N/A")], 0, 0),
+        ([observation("20124-4", "Room air", hour=hour) for hour in (1, 4)], 0, 0),
         (
             [
                 observation(
@@ -292,6 +305,12 @@ def condition(code=None, category=None, **fields):
 def test_condition_timing(given, timing):
     chart = chart_of(*VISITS, encounter("later", 2000, 2100), given)
     assert [diagnosis.timing for diagnosis in chart.diagnoses] == ([timing] if timing else [])
+
+
+def test_a_comorbidity_taken_for_a_discharge_code_is_reported():
+    findings = Findings()
+    chart_of(*VISITS, condition(encounter=NOW), findings=findings)
+    assert [dropped.why for dropped in findings.dropped] == [Why.DISCHARGE_CODE]
 
 
 @pytest.mark.parametrize(
