@@ -63,6 +63,12 @@ def hook_call(patient, *, user="Practitioner/1", encounter=None, **fields):
     return {"hook": "patient-view", "hookInstance": str(uuid4()), "context": context} | fields
 
 
+def dismissal(card, **fields):
+    """An item of feedback."""
+    when = "2027-01-01T10:05:31Z"
+    return {"card": card, "outcome": "overridden", "outcomeTimestamp": when} | fields
+
+
 def prefetch_of(resources):
     """Each type goes whole under its first template."""
     unsent = defaultdict(list)

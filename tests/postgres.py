@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -13,11 +12,7 @@ import psycopg
 import pytest
 
 from tests.parts import require
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from tests.serving import free_port
 
 
 @dataclass(frozen=True)

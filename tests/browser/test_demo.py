@@ -1,10 +1,7 @@
 """The `demo` command as a newcomer meets it: in the terminal, and then in a browser."""
 
-import os
 import re
-import socket
 import subprocess
-import sys
 from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
@@ -16,6 +13,7 @@ from playwright.sync_api import expect
 from cds_service.store import Store
 from tests.browser.chromium import chromium_fixture, page_fixture, violations  # noqa: F401
 from tests.parts import require
+from tests.serving import free_port, icu_risk
 
 TABLET = {"width": 768, "height": 1024}
 
@@ -29,14 +27,11 @@ class Demo(NamedTuple):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     # The demo must leave alone the store that a real service on this machine is set to use.
     variables = {"TMPDIR": str(folder), "ICU_RISK_DATABASE_URL": f"sqlite:///{folder}/real.db"}
-    command = [sys.executable, "-m", "cds_service", "demo", "--port", str(port)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=os.environ | variables | {"COLUMNS": "130"}
-    ) as process:
+    variables["COLUMNS"] = "130"
+    with icu_risk(["demo", "--port", port], variables, stdout=subprocess.PIPE) as process:
         try:
             said = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
             (database,) = folder.glob("**/*.db")

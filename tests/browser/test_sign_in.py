@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
 from tests.browser.chromium import chromium_fixture, page_fixture, violations  # noqa: F401
-from tests.pages.authorisation_server import serving
 from tests.pages.hospital import chart_of, hospital_in
+from tests.serving import hosting
 
 NAME = "<script>document.title = 'ran'</script>"
 
@@ -13,7 +13,7 @@ def test_a_smart_launch_completes_across_two_sites_and_sign_out_ends_it(page, tm
 
     # To a browser, localhost and the EHR's 127.0.0.1 are different sites.
     with (
-        serving(app) as address,
+        hosting(app) as address,
         hospital_in(tmp_path, public_url=address.replace("127.0.0.1", "localhost")) as hospital,
     ):
         hospital.admit(chart_of({"name": NAME}))

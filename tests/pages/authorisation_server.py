@@ -4,30 +4,14 @@ import hashlib
 import secrets
 import time
 from base64 import urlsafe_b64encode
-from contextlib import contextmanager
-from threading import Thread
 from urllib.parse import urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from flask import Flask, abort, redirect, request
-from werkzeug.serving import make_server
 
 CLIENT_ID, CLIENT_SECRET = "icu-risk", "a-secret-for-tests"
 KEY = rsa.generate_private_key(65537, 2048)
-
-
-@contextmanager
-def serving(app):
-    """The app's address, on a free loopback port."""
-    server = make_server("127.0.0.1", 0, app, threaded=True)
-    thread = Thread(target=server.serve_forever, args=(0.01,))
-    thread.start()
-    try:
-        yield f"http://127.0.0.1:{server.port}"
-    finally:
-        server.shutdown()
-        thread.join()
 
 
 class Ehr:

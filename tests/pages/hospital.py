@@ -7,14 +7,14 @@ import lxml.html
 import pytest
 import requests
 
-from cds_service.app import create_app
 from cds_service.pages.links import card_link
-from cds_service.settings import Settings
 from cds_service.store import SITE, Scope
 from cds_service.store.ward import Followed
 from scoring.chart import Admission
 from tests.charts import NORMAL, builder, stay
-from tests.pages.authorisation_server import CLIENT_ID, Ehr, serving
+from tests.ehr import service_client
+from tests.pages.authorisation_server import CLIENT_ID, Ehr
+from tests.serving import hosting
 
 LABS = {"sodium": 140, "potassium": 4, "bicarbonate": 24, "bun": 15, "wbc": 8}
 SICK = {"heart_rate": 130, "systolic": 85, "gcs": 6, "lactate": 7, "respiratory_rate": 30}
@@ -33,10 +33,9 @@ def text_of(response, selector="//main"):
 
 
 class Hospital:
-    def __init__(self, app, ehr, server):
-        self.app, self.ehr, self.server = app, ehr, server
-        self.service = app.extensions["service"]
-        self.browser = app.test_client()
+    def __init__(self, browser, ehr, server):
+        self.browser, self.app, self.ehr, self.server = browser, browser.application, ehr, server
+        self.service = self.app.extensions["service"]
 
     def assess(self, chart, tenant="an EHR", server=WITHOUT_SMART):
         built = chart.build()
@@ -81,15 +80,11 @@ class Hospital:
 @contextmanager
 def hospital_in(folder, smart=None, **settings):
     ehr = Ehr()
-    with serving(ehr.app) as address:
+    with hosting(ehr.app) as address:
         server = {"url": f"{address}/fhir", "smart_client_id": CLIENT_ID} | (smart or {})
-        basics = {"database_url": f"sqlite:///{folder}/store.db", "note_model": "none"}
-        basics |= {"no_auth": True, "fhir_servers": [server, {"url": WITHOUT_SMART}]}
-        hospital = Hospital(create_app(Settings(**basics | settings)), ehr, server["url"])
-        try:
-            yield hospital
-        finally:
-            hospital.service.close()
+        basics = {"no_auth": True, "fhir_servers": [server, {"url": WITHOUT_SMART}]}
+        with service_client(folder, **basics | settings) as browser:
+            yield Hospital(browser, ehr, server["url"])
 
 
 @pytest.fixture(name="hospital")

@@ -4,7 +4,6 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -16,14 +15,14 @@ from sqlalchemy import func, select
 
 from cds_service.store import SITE, Store, tables
 from tests.cds_service.schedule.hospital import UNITS, admitted
-from tests.ehr import HOOK, PUBLIC_URL, Ehr, hook_call
+from tests.ehr import HOOK, PUBLIC_URL, Ehr, dismissal, hook_call
 from tests.fhir_server import running_server
-from tests.postgres import free_port, postgres
+from tests.postgres import postgres
 from tests.resources import START
+from tests.serving import free_port, icu_risk, is_ready, wait_until
 
 PATIENTS = [f"p{number:03}" for number in range(200)]
 FIRST_WAVE = 10
-PATIENCE_SECONDS = 600
 
 
 class Clinicians(threading.Thread):
@@ -48,8 +47,7 @@ class Clinicians(threading.Thread):
                         self.dismiss(other, card["uuid"])
 
     def dismiss(self, replica, card):
-        given = {"card": card, "outcome": "overridden", "outcomeTimestamp": START.isoformat()}
-        if self.post(replica, f"{HOOK}/feedback", {"feedback": [given]})["recorded"]:
+        if self.post(replica, f"{HOOK}/feedback", {"feedback": [dismissal(card)]})["recorded"]:
             self.dismissals.add(card)
 
     def post(self, replica, path, body):
@@ -58,18 +56,6 @@ class Clinicians(threading.Thread):
         )
         answer.raise_for_status()
         return answer.json()
-
-
-def wait_until(condition):
-    give_up = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.1)
-
-
-def is_ready(replica):
-    with suppress(requests.ConnectionError):
-        return requests.get(f"{replica}/readyz", timeout=60).ok
 
 
 def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres, tmp_path):
@@ -83,7 +69,7 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
         pace = {"poll_seconds": 0.2, "retry_seconds": 0.2, "lease_seconds": 5, "in_serve": False}
         pace["census_minutes"] = 0.02
         server = {"url": fhir.base, "census": "encounters", "write_back": "RiskAssessment"}
-        environment = os.environ | {
+        variables = {
             "ICU_RISK_DATABASE_URL": url,
             "ICU_RISK_PUBLIC_URL": PUBLIC_URL,
             "ICU_RISK_NOTE_MODEL": "none",
@@ -94,8 +80,7 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
         log = stack.enter_context((tmp_path / "log").open("w"))
 
         def start(*arguments):
-            command = [sys.executable, "-m", "cds_service", *arguments]
-            process = subprocess.Popen(command, env=environment, stderr=log, start_new_session=True)
+            process = icu_risk(arguments, variables, stderr=log, start_new_session=True)
             stack.callback(kill, process)
             return process
 
@@ -121,7 +106,7 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
             fhir.load([waiting.pop(p) for p in PATIENTS[:upto] if p in waiting])
             wait_for_scores(until_scored)
 
-        ports = [str(free_port()) for _ in range(2)]
+        ports = [free_port() for _ in range(2)]
         addresses = [f"http://127.0.0.1:{port}" for port in ports]
         replicas = [start("serve", "--port", port) for port in ports]
         wait_until(lambda: all(map(is_ready, addresses)))
