@@ -9,7 +9,7 @@ from cds_service.kept_notes import KeptNoteScores
 from cds_service.note_queue import NoteQueue
 from cds_service.settings import FhirServer, Settings
 from cds_service.store import Store
-from cds_service.trust.backend_services import own_client, own_tokens
+from cds_service.trust.backend_services import own_tokens
 from fhir_mapping.client import FhirClient
 from scoring.models import load_assessor
 from scoring.notes import NoteModel, load_note_model
@@ -36,11 +36,6 @@ class Service:
         """Reads as a caller or a user, with their token alone, and within one hook's time."""
         deadline = time.monotonic() + self.settings.limits.hook_seconds
         return FhirClient(server.url, lambda: token, deadline)
-
-    own_client = staticmethod(own_client)
-
-    def run_when_idle(self, job: Callable[[], object]) -> bool:
-        return self.note_queue.run_when_idle(job)
 
     def on_close(self, stop: Callable[[], object]) -> None:
         self._on_close.append(stop)

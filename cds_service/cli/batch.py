@@ -2,7 +2,6 @@
 
 import time
 from contextlib import closing
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,9 +16,6 @@ from scoring.errors import InputError
 if TYPE_CHECKING:
     from cds_service.batch.output import Output
     from cds_service.settings import Settings
-    from cds_service.store import Bed
-    from scoring.assessment import Assessment
-    from scoring.assessor import Assessor
 
 PROGRESS_SECONDS = 5
 
@@ -92,6 +88,7 @@ def _one_pass(settings: "Settings", output: "Output | None") -> int:
     from cds_service import schedule
     from cds_service.logs import configure_logging
     from cds_service.service import Service
+    from cds_service.store.jobs import Kind
 
     servers = schedule.watched_servers(settings)
     configure_logging()
@@ -100,22 +97,17 @@ def _one_pass(settings: "Settings", output: "Output | None") -> int:
         with service.store.write() as tx:
             beds = [bed for server in servers for bed in tx.ward.beds(server)]
             failing = [job for job in tx.jobs.failing() if job.server in servers]
+            for job in failing:
+                if job.kind == Kind.CENSUS:  # the beds are then those of some earlier day, or none
+                    raise InputError(f"the census of {job.server} failed: {job.problem}")
             if output:
                 tx.audit.record_ward(operator(), "batch", beds)
     if output:
-        output.write(output.as_row(_assessment(bed, service.assessor, tx.now)) for bed in beds)
+        output.write(output.as_row(bed.assessment(service.assessor, tx.now)) for bed in beds)
     for job in failing:
         remark(f"{f'Patient/{job.patient}' if job.patient else f'The {job.kind}'}: {job.problem}")
     remark(f"{len(beds)} patients are in ICU.")
     return len(failing)
-
-
-def _assessment(bed: "Bed", assessor: "Assessor", now: datetime) -> "Assessment":
-    from scoring.chart import Chart
-
-    if bed.saved:
-        return bed.saved.assessment
-    return assessor.assess(Chart(stay=bed.stay, unreadable=bed.problem or "not read yet"), now)
 
 
 class _Progress:

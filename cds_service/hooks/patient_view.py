@@ -94,6 +94,8 @@ class _PatientView:
             newest = max(found, key=lambda saved: saved.confirmed_at, default=None)
             if newest is None or newest.confirmed_at <= oldest:
                 return None
+            if newest.assessment.plos.status is Status.TOO_EARLY:  # hour 24 has come since
+                return None
             if newest.scope == self.scope:
                 return newest
             chart = tx.assessments.chart(newest.id)

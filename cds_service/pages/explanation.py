@@ -10,8 +10,9 @@ from cds_service.cards.build import plos_is_current
 from cds_service.pages import access, contributions, nomogram, shading, trends, trial
 from cds_service.pages.frame import local_now, page_blueprint
 from cds_service.pages.links import read_link
+from cds_service.pages.standing import Standing, standing
 from cds_service.service import current_service
-from cds_service.store import Saved, is_complete
+from cds_service.store import Saved
 from scoring.assessment import GraceScore, PlosScore
 from scoring.chart import Chart
 from scoring.grace_icu import AXES, PAPER_CUT_OFF
@@ -24,8 +25,7 @@ class Opened:
     saved: Saved
     chart: Chart
     user: str
-    superseded: bool
-    """The chart or a model has changed since, and there is a later assessment of this stay."""
+    standing: Standing
 
     @property
     def grace(self) -> GraceScore | None:
@@ -43,13 +43,17 @@ class Opened:
         return self.saved.assessment.models == current_service().assessor.versions
 
     @property
+    def is_current(self) -> bool:
+        return self.models_in_use and not any(self.standing)
+
+    @property
     def plos_is_current(self) -> bool:
         return plos_is_current(self.chart.stay, local_now())
 
     def for_family(self, score: GraceScore | PlosScore | None) -> bool:
         """A figure that has not been checked at this hospital is not put before a family."""
         trusted = score is not None and (score.calibrated or current_service().settings.demo)
-        return trusted and not (self.saved.comfort_care or self.superseded)
+        return trusted and self.is_current
 
 
 @blueprint.get("/open/<token>")
@@ -66,7 +70,9 @@ def page(assessment_id: str) -> str:
     opened = _open(assessment_id, "what-if" if trying else "explanation")
     service, chart, grace = current_service(), opened.chart, opened.grace
     model = service.assessor.grace_icu.nomogram if opened.models_in_use else None
-    form = model and trial.form(service.assessor, chart, opened.saved.assessment, request.form)
+    form = None
+    if opened.models_in_use and not opened.standing.superseded:
+        form = trial.form(service.assessor, chart, opened.saved.assessment, request.form)
     return _render(
         "explanation",
         opened,
@@ -112,19 +118,13 @@ def _open(assessment_id: str, action: str | None) -> Opened:
     saved, user = access.open_assessment(assessment_id)
     store, stay = current_service().store, saved.assessment.stay
     with store.read() as tx:
-        chart, history = tx.assessments.chart(saved.id), tx.assessments.of_patient(stay.patient)
+        chart, since = tx.assessments.chart(saved.id), standing(tx, saved)
     if chart is None:
         raise NotFound("This assessment has been erased.")
     if action:
         with store.write() as tx:
             tx.audit.record(saved.scope, user, action, stay.patient, saved.id)
-    superseded = any(
-        (later.scope, later.assessment.stay.encounter) == (saved.scope, stay.encounter)
-        and later.revision > saved.revision
-        and is_complete(later.assessment)
-        for later in history
-    )
-    return Opened(saved, chart, user, superseded)
+    return Opened(saved, chart, user, since)
 
 
 def _render(template: str, opened: Opened, **context: Any) -> str:

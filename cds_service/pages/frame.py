@@ -45,7 +45,7 @@ def page_blueprint(name: str, import_name: str = __name__, **options: Any) -> Bl
     blueprint.after_request(_protect)
     blueprint.context_processor(lambda: {"now": local_now()})
     for error in (HTTPException, StoreError, FhirError):
-        blueprint.register_error_handler(error, _error_page)
+        blueprint.register_error_handler(error, error_page)
     return blueprint
 
 
@@ -82,7 +82,12 @@ def _protect(response: Response) -> Response:
     return response
 
 
-def _error_page(error: Exception) -> tuple[str, int]:
+def error_page(error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         error = ServiceUnavailable(f"{wording.sentence(str(error))} Try again in a moment.")
-    return render_template("pages/error.html", message=error.description), error.code or 500
+    settings = current_service().settings
+    has_ward = settings.demo or any(server.smart_client_id for server in settings.fhir_servers)
+    page = render_template(
+        "pages/error.html", message=error.description, has_ward=has_ward, now=local_now()
+    )
+    return _protect(Response(page, error.code or 500))

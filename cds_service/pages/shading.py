@@ -91,5 +91,5 @@ def _queue(service: Service, model: NoteModel, note: Note) -> None:
                 _queued.discard(key)
 
     with _queued_lock:
-        if key not in _queued and service.run_when_idle(work):
+        if key not in _queued and service.note_queue.run_when_idle(work):
             _queued.add(key)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import msgspec
 from authlib.common.errors import AuthlibBaseError
@@ -16,6 +16,7 @@ from werkzeug.exceptions import BadGateway, Forbidden, NotFound
 
 from cds_service.pages import access
 from cds_service.pages.frame import address, page_blueprint
+from cds_service.pages.standing import standing
 from cds_service.service import current_service
 from cds_service.settings import SecureUrl
 from cds_service.store import Saved
@@ -142,10 +143,12 @@ def _current(viewer: access.Viewer, launched: _Launch) -> Saved | None:
     with current_service().store.read() as tx:
         beds = tx.ward.beds(viewer.server)
         history = tx.assessments.of_patient(launched.patient or "")
-    since = datetime.now(UTC) - CURRENT_FOR
-    recent = [s for s in history if s.scope.server == viewer.server and s.confirmed_at > since]
-    scheduled = [bed.saved for bed in beds if bed.saved and bed.stay.patient == launched.patient]
-    return max([*recent, *scheduled], key=lambda saved: saved.confirmed_at, default=None)
+        since = tx.now - CURRENT_FOR
+        found = [s for s in history if s.scope.server == viewer.server and s.confirmed_at > since]
+        found += [bed.saved for bed in beds if bed.saved and bed.stay.patient == launched.patient]
+        # The scheduler goes on reading a stay that has ended, which must not pass for the next.
+        ongoing = [saved for saved in found if not standing(tx, saved).ended]
+    return max(ongoing, key=lambda saved: saved.confirmed_at, default=None)
 
 
 def _redeem(client: FlaskOAuth2App) -> _Launch:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from io import StringIO
+from itertools import chain
 from typing import Any, NamedTuple
 
 from flask import Response, redirect, render_template, request
@@ -16,7 +17,7 @@ from cds_service.pages import access
 from cds_service.pages.frame import address, local_now, page_blueprint
 from cds_service.service import current_service
 from cds_service.store import Bed
-from scoring import eligibility
+from cds_service.store.jobs import Job
 from scoring.assessment import GraceScore, PlosScore, Status, Unscored
 
 blueprint = page_blueprint("ward")
@@ -43,6 +44,7 @@ class Row(NamedTuple):
     mortality: Cell
     plos: Cell
     gaps: list[str]
+    calibrated: bool
 
 
 # Each column's key, and whether it first sorts downward. Rows with no value always come last.
@@ -57,7 +59,7 @@ SORTS: dict[str, tuple[Callable[[Row], Any], bool]] = {
 COLUMNS = (
     *("patient", "name", "record_number", "unit", "age", "icu_start", "due", "comfort_care"),
     *(f"{score}_{part}" for score in ("mortality", "plos") for part in Cell._fields),
-    "gaps",
+    *("gaps", "calibrated", "checked_at", "problem"),
 )
 
 
@@ -72,15 +74,16 @@ def page() -> tuple[str, int]:
         return render_template("pages/sign_in.html", signed_out=False), 403
     with current_service().store.read() as tx:
         beds, census = tx.ward.beds(viewer.server), tx.jobs.census(viewer.server)
-    visible, assessor = _visible(viewer, beds), current_service().assessor
+        unread = tx.ward.unread(viewer.server)
+    visible = _visible(viewer, beds)
     shown = render_template(
         ["demo/ward.html", "pages/ward.html"],  # only the demo has the first
         rows=_chosen(viewer, visible, "ward"),
         units=sorted({bed.stay.unit for bed in visible} - {""}),
         hidden=len(beds) - len(visible),
+        unread=unread,
         census=census,
-        stale=census and (census.problem or local_now() > census.due_at + OVERDUE),
-        calibrated=assessor.grace_icu.calibrated and assessor.plos.calibrated,
+        stale=_why_stale(census),
         now=local_now(visible[0].stay if visible else None),
         user=viewer.user,
         has_ward=True,
@@ -96,13 +99,21 @@ def export() -> Response:
     if (viewer := access.signed_in()) is None:
         raise Forbidden("Sign in to export the ward list.")
     with current_service().store.read() as tx:
-        beds = tx.ward.beds(viewer.server)
+        beds, census = tx.ward.beds(viewer.server), tx.jobs.census(viewer.server)
+    rows, stale = _chosen(viewer, _visible(viewer, beds), "ward-export"), _why_stale(census)
     # The byte order mark tells Excel that the names are in UTF-8.
     file = StringIO()
     file.write("\ufeff")
-    write_csv(file, COLUMNS, map(_flat, _chosen(viewer, _visible(viewer, beds), "ward-export")))
+    write_csv(file, COLUMNS, (_flat(row, stale) for row in rows))
     saved_as = {"Content-Disposition": "attachment; filename=icu-ward.csv"}
     return Response(file.getvalue(), mimetype="text/csv", headers=saved_as)
+
+
+def _why_stale(census: Job | None) -> str | None:
+    if census is None:
+        return None
+    overdue = local_now() > census.due_at + OVERDUE
+    return "the scheduler is not running" if overdue else census.problem
 
 
 def _visible(viewer: access.Viewer, beds: list[Bed]) -> list[Bed]:
@@ -132,15 +143,8 @@ def _chosen(viewer: access.Viewer, beds: list[Bed], action: str) -> list[Row]:
 
 
 def _row(bed: Bed, now: datetime) -> Row:
-    grace: GraceScore | Unscored
-    plos: PlosScore | Unscored
-    if bed.saved:
-        grace, plos = bed.saved.assessment.grace_icu, bed.saved.assessment.plos
-    else:
-        pending = Unscored(Status.UNAVAILABLE, bed.problem or "waiting to be scored")
-        why = eligibility.bar_to_any_score(bed.stay, now) or pending
-        withheld = current_service().assessor.withhold(bed.stay, why)
-        grace, plos = withheld.grace_icu, withheld.plos
+    assessment = bed.assessment(current_service().assessor, now)
+    grace, plos = assessment.grace_icu, assessment.plos
     thresholds = current_service().settings.cards
     mortality, stay = (
         _cell(grace, thresholds.mortality_warning),
@@ -154,7 +158,8 @@ def _row(bed: Bed, now: datetime) -> Row:
         *(wording.gaps(grace) if isinstance(grace, GraceScore) else ()),
         *(wording.plos_gaps(plos) if isinstance(plos, PlosScore) else ()),
     ]
-    return Row(bed, mortality, stay, list(dict.fromkeys(gaps)))
+    calibrated = [score.calibrated for score in (grace, plos) if not isinstance(score, Unscored)]
+    return Row(bed, mortality, stay, list(dict.fromkeys(gaps)), all(calibrated))
 
 
 def _cell(score: GraceScore | PlosScore | Unscored, threshold: float) -> Cell:
@@ -167,18 +172,11 @@ def _cell(score: GraceScore | PlosScore | Unscored, threshold: float) -> Cell:
     return Cell(score.status, score.risk, high, remark)
 
 
-def _flat(row: Row) -> dict[str, object]:
-    stay = row.bed.stay
+def _flat(row: Row, stale: str | None) -> dict[str, object]:
+    bed, stay = row.bed, row.bed.stay
     about = (stay.patient, stay.name, stay.record_number, stay.unit, stay.age)
-    times = (stay.start.isoformat(), stay.due.isoformat())
-    cells = (
-        cell._replace(risk=cell.risk and round(cell.risk, 4)) for cell in (row.mortality, row.plos)
-    )
-    values = (
-        *about,
-        *times,
-        row.bed.comfort_care,
-        *(p for c in cells for p in c),
-        "; ".join(row.gaps),
-    )
-    return dict(zip(COLUMNS, values, strict=True))
+    course = (stay.start.isoformat(), stay.due.isoformat(), bed.comfort_care)
+    cells = (c._replace(risk=c.risk and round(c.risk, 4)) for c in (row.mortality, row.plos))
+    checked_at = bed.saved and bed.saved.confirmed_at.isoformat(timespec="seconds")
+    caveats = ("; ".join(row.gaps), bed.saved and row.calibrated, checked_at, stale or bed.problem)
+    return dict(zip(COLUMNS, chain(about, course, *cells, caveats), strict=True))

@@ -4,22 +4,23 @@ from datetime import datetime
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import delete, select
+from sqlalchemy import delete, exists, func, select
 
 from cds_service.store.assessments import Saved, as_saved
 from cds_service.store.database import Part
 from cds_service.store.scope import stay_key
 from cds_service.store.tables import assessments, jobs, stays
-from scoring.chart import Stay
+from scoring.assessment import Assessment
+from scoring.assessor import Assessor
+from scoring.chart import Chart, Stay
 
 
 class Bed(Struct, frozen=True, kw_only=True):
-    """A current ICU stay. `stay` and `comfort_care` are as last read, at `seen_at`."""
+    """A current ICU stay. `stay` and `comfort_care` are as last read."""
 
     server: str
     stay: Stay
     comfort_care: bool
-    seen_at: datetime
     saved: Saved | None
     """None until hour 24, and until the chart has been read."""
     problem: str | None
@@ -28,6 +29,13 @@ class Bed(Struct, frozen=True, kw_only=True):
     @property
     def assessment_id(self) -> str | None:
         return self.saved.id if self.saved else None
+
+    def assessment(self, assessor: Assessor, now: datetime) -> Assessment:
+        """The stored one, or one that says why there is no number yet."""
+        if self.saved:
+            return self.saved.assessment
+        unread = Chart(stay=self.stay, unreadable=self.problem or "waiting to be scored")
+        return assessor.assess(unread, now)
 
 
 class Followed(Struct, frozen=True, kw_only=True):
@@ -46,7 +54,7 @@ class Ward(Part):
         """Newest stay first."""
         its_job = (jobs.c.kind == "patient") & (jobs.c.server == stays.c.server)
         query = (
-            select(assessments, stays.c.stay, stays.c.seen_at, jobs.c.problem)
+            select(assessments, stays.c.stay, jobs.c.problem)
             .add_columns(stays.c.comfort_care.label("comfort_care_now"))
             .select_from(stays)
             .outerjoin(assessments)
@@ -58,13 +66,21 @@ class Ward(Part):
                 server=server,
                 stay=row.stay,
                 comfort_care=row.comfort_care_now,
-                seen_at=row.seen_at,
                 saved=as_saved(row) if row.id else None,
                 problem=row.problem,
             )
             for row in self.db.execute(query)
         ]
         return sorted(beds, key=lambda bed: bed.stay.start, reverse=True)
+
+    def unread(self, server: str) -> int:
+        """How many of the census's patients have no bed because their record could not be read."""
+        has_bed = exists().where(
+            stays.c.server == server, stays.c.patient == jobs.c.patient, stays.c.on_ward
+        )
+        failing = (jobs.c.server == server, jobs.c.listing.is_not(None), jobs.c.failures > 0)
+        query = select(func.count()).select_from(jobs).where(*failing, ~has_bed)
+        return self.db.execute(query).scalar_one()
 
     def followed(self, server: str, patient: str) -> dict[str, Followed]:
         """The patient's stays, past ones too, by their `stay_key`."""

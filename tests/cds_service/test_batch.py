@@ -152,3 +152,8 @@ def test_one_pass_over_the_demo_ward(files, tmp_path, monkeypatch, fhir_server):
     statuses = {row["patient"]: row["grace_icu_status"] for row in rows(tmp_path / "ward.csv")}
     expected = ["scored", "scored", "ineligible", "too-early", "insufficient-data"]
     assert statuses == dict(zip(patients, expected, strict=True))
+
+    servers[0]["census"] = "missing.csv"
+    monkeypatch.setenv("ICU_RISK_FHIR_SERVERS", json.dumps(servers))
+    assert "the census" in run("batch", "--out", "new.csv", fails=True).output
+    assert not (tmp_path / "new.csv").exists()

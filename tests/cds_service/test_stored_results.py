@@ -1,5 +1,6 @@
 """Who is given a stored result, and for how long, against a real FHIR server."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,11 +8,13 @@ import pytest
 from cds_service.store import SITE, Scope
 from cds_service.trust.backend_services import own_client
 from fhir_mapping.live import LiveRecord
+from scoring.chart import Chart
 from tests.ehr import (
     HOOK,
     PUBLIC_URL,
     SEPTIC_SHOCK,
     Ehr,
+    dismissal,
     hook_call,
     prefetch_of,
     record_of,
@@ -87,6 +90,17 @@ def test_the_schedulers_work_is_reused_for_two_minutes(hospital, servers, minute
     assert reads_observations(servers[0]) is not reused
 
 
+def test_too_early_is_not_reused_once_hour_24_has_come(hospital, servers):
+    client, ehr, _ = hospital
+    service = client.application.extensions["service"]
+    own = own_client(service.settings.server(servers[0].base))
+    (stay,) = LiveRecord(own, SEPTIC_SHOCK, {}, service.settings.site).stays()
+    early = service.assessor.assess(Chart(stay=stay), stay.due - timedelta(minutes=1))
+    with service.store.write() as tx:
+        tx.assessments.save(Scope(json.dumps([ehr.iss, None]), own.base), Chart(stay=stay), early)
+    assert topics(call(client, ehr, servers[0])) == BOTH
+
+
 def test_a_prefetched_patient_does_not_unlock_a_stored_result(hospital, servers):
     client, ehr, _ = hospital
     score_on_schedule(client, servers[0], 0)
@@ -116,9 +130,8 @@ def test_one_tenants_result_and_cards_are_not_anothers(hospital, servers):
     servers[0].requests_seen()
     assert call(client, neighbour, servers[0], tenant="partner").json["cards"][0]["uuid"] != card
     assert reads_observations(servers[0])
-    item = {"card": card, "outcome": "overridden", "outcomeTimestamp": "2027-01-01T10:00:00Z"}
     headers = neighbour.headers(f"{HOOK}/feedback", tenant="partner")
-    answer = client.post(f"{HOOK}/feedback", json={"feedback": [item]}, headers=headers)
+    answer = client.post(f"{HOOK}/feedback", json={"feedback": [dismissal(card)]}, headers=headers)
     assert answer.json["recorded"] == 0
 
 

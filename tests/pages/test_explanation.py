@@ -141,6 +141,37 @@ def test_a_superseded_assessment_says_so(hospital):
     assert "Superseded" in text_of(hospital.browser.get(f"/assessments/{saved.id}"))
 
 
+def test_a_cards_page_yields_to_the_schedulers_later_read_if_it_differs(hospital):
+    swap(hospital, grace_icu=replace(PUBLISHED, calibrated=True))
+    carded = hospital.assess(chart_of(**SICK), server=hospital.server)
+    hospital.admit(chart_of(**SICK))
+    hospital.launch(patient="p1", appContext=carded.id)
+    assert "For the family" in text_of(hospital.browser.get(f"/assessments/{carded.id}"))
+    hospital.admit(chart_of(**SICK | {"lactate": 2}))
+    shown = text_of(hospital.browser.get(f"/assessments/{carded.id}"))
+    assert "Superseded" in shown
+    assert not [words for words in ("High:", "Try a change", "For the family") if words in shown]
+
+
+def test_a_score_that_the_scheduler_took_back_is_superseded(hospital):
+    saved = hospital.admit(chart_of())
+    hospital.launch()
+    assert "Superseded" not in text_of(hospital.browser.get(f"/assessments/{saved.id}"))
+    hospital.admit(chart_of(), scored=False)
+    assert "Superseded" in text_of(hospital.browser.get(f"/assessments/{saved.id}"))
+
+
+@pytest.mark.parametrize("since", [{"deceased": True}, {"end": at(30)}])
+def test_a_stay_that_is_over_says_so_and_is_not_put_before_a_family(hospital, since):
+    swap(hospital, grace_icu=replace(PUBLISHED, calibrated=True))
+    saved = hospital.admit(chart_of())
+    hospital.launch()
+    assert hospital.admit(chart_of(since)).id == saved.id
+    assert "stay is over" in text_of(hospital.browser.get(f"/assessments/{saved.id}"))
+    assert hospital.browser.get(f"/assessments/{saved.id}/family").status_code == 404
+    assert hospital.launch(patient="p1").status_code == 404
+
+
 def test_nothing_is_worked_out_again_with_other_models(hospital):
     saved, before = hospital.open(chart_of())
     swap(hospital, grace_icu=replace(PUBLISHED, version="site-1"))

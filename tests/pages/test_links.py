@@ -90,6 +90,13 @@ def test_pages_and_refusals_are_neither_cached_nor_framed_and_run_nothing_inline
         assert "Access-Control-Allow-Origin" not in page.headers
 
 
+def test_a_browser_at_a_wrong_address_gets_a_page(hospital):
+    page = hospital.browser.get("/wards", headers={"Accept": "text/html,*/*;q=0.8"})
+    assert (page.status_code, text_of(page, "//nav")) == (404, "Ward")
+    assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+    assert hospital.browser.get("/wards").json["resourceType"] == "OperationOutcome"
+
+
 def test_a_site_can_let_its_ehr_frame_the_pages_behind_a_prefix(tmp_path):
     framed = {"frame_ancestors": ["https://ehr.example"]}
     with hospital_in(tmp_path, public_url="https://127.0.0.1/risk", pages=framed) as hospital:

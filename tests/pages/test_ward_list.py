@@ -1,7 +1,9 @@
 import csv
+import dataclasses
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from cds_service.store.jobs import Kind
 from tests.pages.hospital import SICK, chart_of, hospital_fixture, text_of  # noqa: F401
@@ -98,6 +100,26 @@ def test_a_ward_with_no_scheduler_says_so(ward):
     with ward.service.store.write(datetime.now(UTC) - timedelta(hours=1)) as tx:
         tx.jobs.add(Kind.CENSUS, ward.server, tx.now)
     assert "may be out of date" in text_of(ward.browser.get("/ward"))
+    assert exported(ward)["sick"]["problem"] == "the scheduler is not running"
+
+
+def test_a_patient_who_could_never_be_read_is_not_silently_left_out(ward):
+    with ward.service.store.write() as tx:
+        tx.jobs.enlist(ward.server, {"sick": "in ICU", "unread": "in ICU"}, tx.now)
+        while job := tx.jobs.claim([ward.server], tx.now, timedelta(minutes=1)):
+            tx.jobs.fail(job, "the read failed", tx.now + timedelta(minutes=1))
+    assert "1 patient on the census could not be read" in text_of(ward.browser.get("/ward"))
+    assert exported(ward)["sick"]["problem"] == "the read failed"
+
+
+def test_a_new_calibration_does_not_vouch_for_scores_made_before_it(ward):
+    old = ward.service.assessor
+    calibrated = {
+        name: replace(getattr(old, name), calibrated=True) for name in ("grace_icu", "plos")
+    }
+    ward.service.assessor = dataclasses.replace(old, **calibrated)
+    assert "Not calibrated" in text_of(ward.browser.get("/ward"))
+    assert exported(ward)["sick"]["calibrated"].lower() == "false"
 
 
 @pytest.mark.parametrize("name", ["=1+1", "<script>alert(1)</script>", '"><img src=x>'])
