@@ -10,6 +10,7 @@ from werkzeug.exceptions import Forbidden, HTTPException
 from cds_service import pages
 from cds_service.hooks import routes
 from cds_service.operations import operations
+from cds_service.pages.frame import error_page
 from cds_service.replies import error_reply
 from cds_service.service import Service
 from cds_service.settings import Settings, is_loopback
@@ -24,7 +25,7 @@ def create_app(settings: Settings) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.extensions["service"] = service = Service(settings)
     app.secret_key = service.secret_key
-    app.config["MAX_CONTENT_LENGTH"] = int(settings.limits.body_mb * 2**20)
+    app.config["MAX_CONTENT_LENGTH"] = settings.limits.body_bytes
 
     app.register_blueprint(operations)
     if settings.no_auth:
@@ -52,6 +53,8 @@ def _refuse_other_hosts() -> None:
 
 
 def _refusal(error: HTTPException) -> Response:
+    if request.url_rule is None and request.accept_mimetypes.best == "text/html":
+        return error_page(error)
     reply = error_reply(error.code or 500, error.description or error.name)
     reply.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
     return reply

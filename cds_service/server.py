@@ -1,17 +1,17 @@
 """Gunicorn, set up so that torch and the database are first touched after the fork."""
 
 import errno
-import logging
 import os
 import shutil
+import signal
 import socket
 import sys
 import tempfile
 from collections.abc import Callable
+from multiprocessing import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from gunicorn.app.base import BaseApplication
-from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
 
 from scoring.errors import InputError
@@ -35,6 +35,7 @@ def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int =
         "graceful_timeout": 30,
         "control_socket_disable": True,
         "logger_class": _Logger,
+        "loglevel": "warning",
         "worker_exit": _close_service,
     }
     if workers > 1 and "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
@@ -59,8 +60,18 @@ def _refuse_unusable(host: str, port: int) -> None:
 
 class _Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, app_factory: Callable[[], "Flask"], options: dict[str, Any]) -> None:
-        self._app_factory, self._options = app_factory, options
+        self._app_factory, self._options, self._master = app_factory, options, os.getpid()
+        self._refusals: SimpleQueue[str] = SimpleQueue()
         super().__init__()
+
+    def run(self) -> None:
+        """Gunicorn ends by exiting, in the master and in each worker."""
+        try:
+            super().run()
+        except SystemExit:
+            if os.getpid() == self._master and not self._refusals.empty():
+                raise InputError(self._refusals.get()) from None
+            raise
 
     def load_config(self) -> None:
         for name, value in self._options.items():
@@ -70,16 +81,17 @@ class _Server(BaseApplication):  # type: ignore[misc]
         try:
             return self._app_factory()
         except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
-            sys.exit(Arbiter.WORKER_BOOT_ERROR)
+            # The master says it once. Gunicorn's own way ends in a traceback if two workers fail.
+            self._refusals.put(str(error))
+            os.kill(self._master, signal.SIGTERM)
+            sys.exit()
 
 
 class _Logger(Logger):  # type: ignore[misc]
     def setup(self, cfg: object) -> None:
-        """Leave the format to our own handler, and take our level."""
+        """Leave the format to our own handler."""
         super().setup(cfg)
         self.error_log.handlers, self.error_log.propagate = [], True
-        self.error_log.setLevel(logging.getLogger(__name__).getEffectiveLevel())
 
 
 def _close_service(arbiter: Any, worker: Any) -> None:

@@ -83,6 +83,12 @@ class FhirServer(Section):
             raise ValueError("client_id, private_key_file and token_url go together")
         return self
 
+    @model_validator(mode="after")
+    def _has_scores_to_write(self) -> Self:
+        if self.write_back and not self.census:
+            raise ValueError("write_back needs a census, as only scheduled scores are written")
+        return self
+
 
 class Issuer(Section):
     """An EHR that may call the service, with its keys and the FHIR servers that are its own."""
@@ -107,11 +113,16 @@ class Issuer(Section):
 
 class Limits(Section):
     body_mb: PositiveFloat = 32
+    json_values: PositiveInt = 1_000_000
     calls_per_minute: PositiveInt = 12_000
     hook_seconds: PositiveFloat = 10
     note_seconds: PositiveFloat = 10
     waiting_notes: PositiveInt = 64
     reuse_seconds: Annotated[float, Field(ge=0, le=300)] = 120
+
+    @property
+    def body_bytes(self) -> int:
+        return int(self.body_mb * 2**20)
 
 
 class Settings(BaseSettings):
@@ -147,9 +158,14 @@ class Settings(BaseSettings):
         return bool(servers) and all(server and server.demo_data for server in servers)
 
     @model_validator(mode="after")
+    def _nothing_is_listed_twice(self) -> Self:
+        for names in ([each.iss for each in self.issuers], [s.url for s in self.fhir_servers]):
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"{repeated[0]} is listed twice")
+        return self
+
+    @model_validator(mode="after")
     def _issuers_are_bound(self) -> Self:
-        if len({issuer.iss for issuer in self.issuers}) < len(self.issuers):
-            raise ValueError("an issuer is listed twice")
         for issuer in self.issuers:
             if unlisted := sorted(url for url in issuer.all_servers if not self.server(url)):
                 raise ValueError(f"{issuer.iss} names {unlisted[0]}, which is not in fhir_servers")

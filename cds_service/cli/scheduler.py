@@ -1,5 +1,6 @@
 """`icu-risk scheduler`: the schedule as a process of its own."""
 
+import logging
 import signal
 import threading
 from contextlib import closing
@@ -12,6 +13,9 @@ from scoring.errors import InputError
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
+
+log = logging.getLogger(__name__)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @click.command()
@@ -26,7 +30,7 @@ def scheduler(settings: "Settings", metrics_port: int | None, metrics_host: str)
     from cds_service.logs import configure_logging
     from cds_service.service import Service
 
-    schedule.watched_servers(settings)
+    servers = schedule.watched_servers(settings)
     configure_logging()
     if metrics_port:
         try:
@@ -35,7 +39,11 @@ def scheduler(settings: "Settings", metrics_port: int | None, metrics_host: str)
             raise InputError(f"{metrics_host}:{metrics_port}: {error.strerror}") from error
     with closing(Service(settings)) as service:
         stop = threading.Event()
-        for name in (signal.SIGINT, signal.SIGTERM):
+        for name in _STOP_SIGNALS:
             signal.signal(name, lambda *_: stop.set())
         service.on_close(schedule.start(service).shutdown)
+        log.info("watching %s", ", ".join(servers))
         stop.wait()
+        for name in _STOP_SIGNALS:
+            signal.signal(name, signal.SIG_DFL)
+        log.info("finishing the jobs in hand; a second signal stops at once")

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ def serve(
     from cds_service.settings import load_settings
 
     written = load_settings(config)
-    added = [{"url": url} for url in fhir_servers if not written.server(url)]
+    added = [{"url": url} for url in dict.fromkeys(fhir_servers) if not written.server(url)]
     changes: dict[str, Any] = {"fhir_servers": [*written.fhir_servers, *added]}
     if "public_url" not in written.model_fields_set:
         changes["public_url"] = f"http://{server.url_host(host)}:{port}"
@@ -72,4 +73,5 @@ def _start(settings: "Settings") -> "Flask":
     if settings.schedule.in_serve:
         service = app.extensions["service"]
         service.on_close(schedule.start(service).shutdown)
+    logging.getLogger(__name__).info("ready at %s", settings.public_url)
     return app

@@ -139,7 +139,9 @@ def erase(settings: "Settings", patient: str, server: str | None, yes: bool) -> 
 def _open(settings: "Settings") -> "Store":
     from cds_service.store import Store
 
-    return click.get_current_context().with_resource(closing(Store(settings.database_url)))
+    # A new, empty store would report that nobody saw anything, and that there is nothing to erase.
+    database = Store(settings.database_url, create=False)
+    return click.get_current_context().with_resource(closing(database))
 
 
 def _look_up(database: "Store", assessment_id: str, action: str) -> tuple["Saved", "Chart"]:

@@ -1,6 +1,6 @@
 """What a CDS client sends. Unknown fields are ignored, as later versions and vendors add them."""
 
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
@@ -54,10 +54,14 @@ class _FeedbackItem(Struct, rename="camel"):
     card: _Name
     outcome: Literal["accepted", "overridden"]
     outcome_timestamp: Annotated[datetime, Meta(tz=True)]
-    accepted_suggestions: list[_Accepted] = []
+    accepted_suggestions: Annotated[list[_Accepted], Meta(max_length=100)] = []
     override_reason: _Override | None = None
     override_reasons: _Override | None = None
     """Epic's spelling."""
+
+    def __post_init__(self) -> None:
+        if not MINYEAR < self.outcome_timestamp.year < MAXYEAR:  # in UTC it could overflow
+            raise ValueError("`outcomeTimestamp` is out of range")
 
     def as_feedback(self) -> Feedback:
         override = self.override_reason or self.override_reasons or _Override()

@@ -96,8 +96,14 @@ def _keep_to_the_rate(caller: Caller) -> None:
 def _body() -> bytes:
     if request.content_encoding not in (None, "identity"):
         raise UnsupportedMediaType("a compressed request is not accepted")
-    try:
-        return request.get_data()
-    except RequestEntityTooLarge:
-        limit = current_service().settings.limits.body_mb
-        raise RequestEntityTooLarge(f"the request is larger than {limit:g} MB") from None
+    limits = current_service().settings.limits
+    # Werkzeug cuts a chunked body short at its limit and says nothing, so one more byte is let in.
+    request.max_content_length = limits.body_bytes + 1
+    too_large = (request.content_length or 0) > limits.body_bytes
+    if too_large or len(body := request.get_data()) > limits.body_bytes:
+        raise RequestEntityTooLarge(f"the request is larger than {limits.body_mb:g} MB")
+    # Millions of tiny values fit in the size limit, and take far more time and memory than a chart.
+    most = limits.json_values
+    if len(body) > 2 * most and body.count(b",") + body.count(b"{") > most:
+        raise RequestEntityTooLarge(f"the request holds more than {most:,} JSON values")
+    return body

@@ -21,7 +21,7 @@ RETENTION_EVERY = timedelta(minutes=10)
 
 
 def connect(service: "Service", job: Job) -> tuple["FhirServer", FhirClient]:
-    [server, *_] = (each for each in service.settings.fhir_servers if each.url == job.server)
+    [server] = (each for each in service.settings.fhir_servers if each.url == job.server)
     return server, own_client(server, time.monotonic() + JOB_SECONDS)
 
 

@@ -70,9 +70,9 @@ class Transaction:
 
 
 class Store:
-    def __init__(self, url: str | None = None) -> None:
+    def __init__(self, url: str | None = None, create: bool = True) -> None:
         """Opens and migrates the database: by default, a file in the user's data folder."""
-        self.engine = open_engine(url)
+        self.engine = open_engine(url, create)
         self._sqlite = self.engine.dialect.name == "sqlite"
         # Threads queue here because SQLite's own wait for its write lock sleeps and polls.
         self._turn = threading.Lock() if self._sqlite else nullcontext()

@@ -51,7 +51,7 @@ def _insert(dialect: str, table: Table, changed: tuple[str, ...]) -> Insert:
     )
 
 
-def open_engine(address: str | None) -> Engine:
+def open_engine(address: str | None, create: bool) -> Engine:
     default = user_data_path("icu-risk") / "store.db"
     try:
         url = make_url(address) if address else URL.create("sqlite", database=str(default))
@@ -59,14 +59,16 @@ def open_engine(address: str | None) -> Engine:
         url = URL.create("unreadable")
     match url.get_backend_name():
         case "sqlite" if url.database not in (None, "", ":memory:"):
-            return _sqlite(Path(str(url.database)).expanduser())
+            return _sqlite(Path(str(url.database)).expanduser(), create)
         case "postgresql" | "postgres":
             return _postgresql(url)
     raise InputError("database_url must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME")
 
 
-def _sqlite(file: Path) -> Engine:
+def _sqlite(file: Path, create: bool) -> Engine:
     try:
+        if not (create or file.exists()):
+            raise InputError(f"there is no store at {file}; check database_url")
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not file.exists():
             file.touch(mode=0o600)  # SQLite gives its -wal and -shm files the same mode

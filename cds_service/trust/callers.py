@@ -19,6 +19,7 @@ CLOCK_SKEW_SECONDS = 30
 LONGEST_LIFE_SECONDS = 3600
 KEY_REFRESH_PAUSE_SECONDS = 10
 SANDBOX_KID = "44823f3d-0b01-4a6c-a80e-b9d3e8a7226f"
+_NO_KEY_SET = (OSError, ValueError, AttributeError, jwt.PyJWKSetError, jwt.PyJWKError)
 
 
 class UntrustedError(Exception):
@@ -26,7 +27,7 @@ class UntrustedError(Exception):
 
 
 class KeysUnavailableError(Exception):
-    """The issuer's keys could not be fetched, so nothing can be said of the caller."""
+    """The issuer's keys could not be had, so nothing can be said of the caller."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,6 @@ class Gate:
             raise UntrustedError("the call has no bearer token")
         try:
             issuer, claims = self._verified(token.strip(), self._settings.public_url + path)
-        except jwt.PyJWKClientConnectionError as error:
-            raise KeysUnavailableError("the issuer's keys could not be fetched") from error
         except (jwt.PyJWTError, RecursionError) as error:
             raise UntrustedError(_explanation(error)) from error
         self._spend(issuer, claims)
@@ -68,7 +67,10 @@ class Gate:
             raise UntrustedError("the token's jku is not its issuer's")
         if header["kid"] == SANDBOX_KID and not self._settings.holds_only_demo_data(issuer):
             raise UntrustedError("the sandbox's key is public, and is trusted only for demo data")
-        key = find_key(header["kid"])
+        try:
+            key = find_key(header["kid"])
+        except (*_NO_KEY_SET, jwt.PyJWKClientConnectionError) as error:
+            raise KeysUnavailableError("the issuer's keys could not be read") from error
         if key.key_type != {"ES384": "EC", "RS384": "RSA"}[header["alg"]]:
             raise UntrustedError("the token's algorithm does not fit its key")
         return issuer, jwt.decode(
@@ -119,12 +121,10 @@ def _keys_in(path: Path) -> Callable[[str], jwt.PyJWK]:
             return keys()[kid]
         except KeyError:
             raise jwt.PyJWKClientError from None
-        except (OSError, ValueError) as error:
-            raise KeysUnavailableError("the issuer's keys could not be read") from error
 
     try:
         keys()
-    except (OSError, ValueError, AttributeError, jwt.PyJWTError) as error:
+    except _NO_KEY_SET as error:
         raise InputError(f"{path} is not a JSON Web Key Set: {error}") from error
     return find
 

@@ -15,6 +15,7 @@ from tests.ehr import (
     SEPTIC_SHOCK,
     TOO_EARLY,
     UNDER_65,
+    dismissal,
     hook_call,
     prefetch_of,
     record_of,
@@ -32,7 +33,7 @@ FAILED_QUERY = {
 
 @pytest.fixture
 def client(tmp_path):
-    with service_client(tmp_path, no_auth=True, limits={"body_mb": 2}) as client:
+    with service_client(tmp_path, no_auth=True, limits={"body_mb": 2.5}) as client:
         yield client
 
 
@@ -133,12 +134,7 @@ def test_a_failed_store_is_a_card_with_no_number(client, monkeypatch):
 def test_a_dismissed_card_stays_away_for_that_user_until_the_chart_changes(client, spelling):
     record = record_of(SEPTIC_SHOCK)
     card = call(client, SEPTIC_SHOCK, record).json["cards"][0]
-    item = {
-        "card": card["uuid"],
-        "outcome": "overridden",
-        "outcomeTimestamp": "2027-01-01T10:05:31Z",
-        spelling: {"reason": card["overrideReasons"][0]},
-    }
+    item = dismissal(card["uuid"], **{spelling: {"reason": card["overrideReasons"][0]}})
     answer = client.post(f"{HOOK}/feedback", json={"feedback": [item, item | {"card": "other"}]})
     assert answer.json == {"recorded": 1, "unknownCards": 1}
     with client.application.extensions["service"].store.read() as tx:
@@ -158,14 +154,27 @@ def test_a_dismissed_card_stays_away_for_that_user_until_the_chart_changes(clien
         (json.dumps(hook_call("p") | {"hook": "order-sign"}), 400, "$.hook"),
         (json.dumps(hook_call("p") | {"context": {"userId": "u"}}), 400, "patientId"),
         (b'{"prefetch": {"patient": ' + b"[" * 100_000, 400, "nested too deeply"),
-        (b" " * 3_000_000, 413, "larger than 2 MB"),
+        (b" " * 3_000_000, 413, "larger than 2.5 MB"),
+        (b"[" + b"{}," * 800_000, 413, "more than 1,000,000 JSON values"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_request_is_refused_with_its_cause(client, body, status, cause):
     response = client.post(HOOK, data=body)
     assert response.status_code == status
     assert cause in response.json["issue"][0]["diagnostics"]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"outcomeTimestamp": "0001-01-01T00:00:00+10:00"},
+        {"acceptedSuggestions": [{"id": "a"}] * 101},
+    ],
+)
+def test_feedback_that_could_not_be_real_is_the_callers_fault(client, odd):
+    item = dismissal(call(client, LOW_RISK).json["cards"][0]["uuid"], **odd)
+    assert client.post(f"{HOOK}/feedback", json={"feedback": [item]}).status_code == 400
 
 
 def test_a_compressed_request_is_not_opened(client):

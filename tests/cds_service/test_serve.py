@@ -2,18 +2,21 @@
 
 import json
 import logging
+import signal
 import socket
+import subprocess
 from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import pytest
 import requests
 
 from cds_service.logs import JsonFormatter
-from tests.ehr import HOOK, PUBLIC_URL, SEPTIC_SHOCK, Ehr, bearer, hook_call, record_of
+from tests.ehr import HOOK, PUBLIC_URL, SEPTIC_SHOCK, Ehr, bearer, dismissal, hook_call, record_of
 from tests.fhir_server import running_server
 from tests.note_models import starter
-from tests.serving import serving
+from tests.serving import free_port, icu_risk, serving
 
 MARKER = "zqmarker"
 
@@ -53,9 +56,7 @@ def test_a_hospitals_day_leaves_no_patient_data_in_logs_or_metrics(tmp_path):
             assert "%" in card["summary"]
             link = urlsplit(card["links"][0]["url"]).path
             requests.get(server.url + link, allow_redirects=False, timeout=60)
-            item = {"card": card["uuid"], "outcome": "overridden"}
-            item |= {"outcomeTimestamp": "2027-01-01T10:00:00Z"}
-            item |= {"overrideReason": {"userComment": MARKER}}
+            item = dismissal(card["uuid"], overrideReason={"userComment": MARKER})
             assert post(f"{HOOK}/feedback", {"feedback": [item]}).json()["recorded"] == 1
             assert post(HOOK, call, bearer(MARKER)).status_code == 401
             assert post(HOOK, call | {"hook": MARKER}).status_code == 400
@@ -84,6 +85,46 @@ def test_a_hospitals_day_leaves_no_patient_data_in_logs_or_metrics(tmp_path):
     assert 'icu_risk_results_total{score="grace_icu",status="scored",trigger="hook"} 1' in metrics
     assert MARKER not in log + metrics
     assert link not in log + metrics
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_start_that_fails_says_why_in_one_line(workers):
+    nowhere = f"postgresql://icu:{MARKER}@127.0.0.1:{free_port()}/icu"
+    variables = {"ICU_RISK_DATABASE_URL": nowhere, "ICU_RISK_NOTE_MODEL": "none"}
+    arguments = ["serve", "--no-auth", "--port", free_port(), "--workers", workers]
+    with icu_risk(arguments, variables, stderr=subprocess.PIPE) as serve:
+        (said,) = serve.communicate()[1].splitlines()
+    assert serve.returncode == 1
+    assert "cannot be opened" in said
+    assert MARKER not in said
+
+
+def test_a_chunked_body_is_held_to_the_limit_and_never_cut_short(tmp_path):
+    variables = {"ICU_RISK_LIMITS__BODY_MB": "1", "ICU_RISK_NOTE_MODEL": "none"}
+    with serving(tmp_path, "--no-auth", **variables) as server:
+
+        def status(size):
+            chunks = iter([b'{"feedback": []}'.ljust(size)])
+            return requests.post(f"{server.url}{HOOK}/feedback", chunks, timeout=60).status_code
+
+        assert [status(2**20), status(2**20 + 1)] == [200, 413]
+
+
+def test_a_second_ctrl_c_stops_a_scheduler_that_a_silent_server_holds_up(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        watched = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}", "census": "encounters"}
+        variables = {
+            "ICU_RISK_FHIR_SERVERS": json.dumps([watched]),
+            "ICU_RISK_DATABASE_URL": f"sqlite:///{tmp_path}/store.db",
+            "ICU_RISK_NOTE_MODEL": "none",
+        }
+        with icu_risk(["scheduler"], variables, stderr=subprocess.PIPE) as scheduler:
+            assert watched["url"] in scheduler.stderr.readline()
+            with silent.accept()[0]:
+                for _ in range(2):
+                    scheduler.send_signal(signal.SIGINT)
+                    scheduler.stderr.readline()
+                assert scheduler.wait() == -signal.SIGINT
 
 
 def test_neither_an_exceptions_words_nor_a_librarys_reach_the_log():

@@ -34,6 +34,8 @@ def test_variables_win_over_the_file_key_by_key(tmp_path, monkeypatch):
         ("[[issuers]]\niss = 'a'", "issuers.0: give either jwks_url or jwks_file"),
         ("[[issuers]]\niss = 'a'\njwks_url = 'http://ehr.example'", "must be https"),
         ("[[fhir_servers]]\nurl = 'https://f.example'\nclient_id = 'c'", "go together"),
+        ("[[fhir_servers]]\nurl = 'https://f.example'\nwrite_back = 'Observation'", "a census"),
+        ("[[fhir_servers]]\nurl = 'https://f.example'\n" * 2, "f.example is listed twice"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, text, complaint):

@@ -1,13 +1,12 @@
 import json
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
 from urllib.parse import parse_qs
 
 import jwt
 import pytest
 import responses
 from click.testing import CliRunner
+from werkzeug import Request, Response
 
 from cds_service.cli import main
 from cds_service.settings import SANDBOX, load_settings
@@ -17,6 +16,7 @@ from cds_service.trust.own_key import OwnKey
 from fhir_mapping.errors import RefusedError
 from scoring.errors import InputError
 from tests.ehr import HOOK, PUBLIC_URL, Ehr, bearer, service_client
+from tests.serving import hosting
 
 DISCOVERY = "/cds-services"
 
@@ -96,17 +96,14 @@ def test_a_token_is_good_once_whichever_worker_sees_it(tmp_path, client, ehr):
 def test_keys_are_fetched_from_the_configured_url_and_rotate(tmp_path, ehr, monkeypatch):
     fetched = []
 
-    class Jwks(BaseHTTPRequestHandler):
-        def do_GET(self):
-            fetched.append(self.path)
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"keys": [ehr.key.public_jwk()]}).encode())
+    @Request.application
+    def jwks(request):
+        fetched.append(request.path)
+        return Response(json.dumps({"keys": [ehr.key.public_jwk()]}))
 
     monkeypatch.setattr(callers, "KEY_REFRESH_PAUSE_SECONDS", 0)
-    with HTTPServer(("127.0.0.1", 0), Jwks) as keys:
-        Thread(target=keys.serve_forever, args=(0.01,)).start()
-        url = f"http://127.0.0.1:{keys.server_port}/jwks"
+    with hosting(jwks) as address:
+        url = f"{address}/jwks"
         issuers = [{"iss": ehr.iss, "jwks_url": url}]
         with service_client(tmp_path, public_url=PUBLIC_URL, issuers=issuers) as client:
             before, withdrawn = ehr.headers(DISCOVERY), ehr.headers(DISCOVERY)
@@ -116,11 +113,20 @@ def test_keys_are_fetched_from_the_configured_url_and_rotate(tmp_path, ehr, monk
             header = {"kid": ehr.key.kid, "jku": f"{url}/elsewhere"}
             elsewhere = jwt.encode(ehr.claims(DISCOVERY), ehr.key.private, "ES384", header)
             refused = [client.get(DISCOVERY, headers=h) for h in (withdrawn, bearer(elsewhere))]
-        keys.shutdown()
     assert [response.status_code for response in admitted] == [200, 200]
     assert "kid" in refusal(refused[0])
     assert "jku" in refusal(refused[1])
     assert set(fetched) == {"/jwks"}
+
+
+@pytest.mark.parametrize("served", ["<html>Sign in</html>", '{"keys": []}'])
+def test_a_url_that_holds_no_keys_is_named_as_the_fault(tmp_path, ehr, served):
+    with hosting(Response(served)) as url:
+        issuers = [{"iss": ehr.iss, "jwks_url": url}]
+        with service_client(tmp_path, public_url=PUBLIC_URL, issuers=issuers) as client:
+            response = client.get(DISCOVERY, headers=ehr.headers(DISCOVERY))
+    assert response.status_code == 503
+    assert "keys could not be read" in response.text
 
 
 def test_the_sandbox_is_trusted_only_for_demo_data(ehr):

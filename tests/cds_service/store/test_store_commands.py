@@ -74,3 +74,8 @@ def test_prune_needs_a_retention(store):
     save(store, chart())
     assert "retention_days is not set" in run("prune").stderr
     assert "Removed 1 assessments" in run("prune", env={"ICU_RISK_RETENTION_DAYS": "1"}).stdout
+
+
+def test_a_misspelt_store_is_not_taken_for_an_empty_one(url, tmp_path):
+    assert "there is no store at" in run("audit").output
+    assert not list(tmp_path.iterdir())
