@@ -20,7 +20,7 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_EXPANSION = 500
 """MIMIC-on-FHIR's most repetitive file shrinks 33 times."""
 
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**17
 _ALWAYS_FINE_BYTES = 2 * 2**20
 _DECOMPRESSORS: dict[str, Callable[[BinaryIO], BufferedIOBase]] = {
     ".gz": gzip.open,

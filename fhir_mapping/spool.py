@@ -17,7 +17,7 @@ from fhir_mapping.observations import is_of_use
 from fhir_mapping.record import Record, entries, identifier_key, keys, patient_id_in
 from fhir_mapping.saved_pages import SavedPages
 
-_RESOURCES_IN_MEMORY = 5_000
+_RESOURCES_IN_MEMORY = 2_000
 _SHARED = {"Location", "Medication", "Specimen", "Device", "Binary"}
 _NOBODYS_OWN = {"Location", "Medication"}
 _CUT_SHORT = "it is one page of a search, and the next page is not among the files"
@@ -25,6 +25,7 @@ _EVERYWHERE = 0
 """The scope of a shared resource that came in no patient's Bundle."""
 
 _SCHEMA = """
+    PRAGMA page_size = 65536;
     PRAGMA journal_mode = OFF;
     CREATE TABLE batch (patient TEXT, resources BLOB, links BLOB);
     CREATE INDEX batch_patient ON batch (patient);
@@ -56,6 +57,9 @@ class _Links(msgspec.Struct):
     wanted: set[tuple[str, int]] = set()
     aliases: dict[str, str] = {}
     timestamp: str = ""
+
+
+_decode_links = msgspec.json.Decoder(_Links).decode
 
 
 @dataclass
@@ -125,15 +129,14 @@ class Spool:
         self._flush()
         rows = self._database.execute("SELECT * FROM batch ORDER BY patient")
         for patient, own in groupby(rows, key=lambda row: row[0]):
-            batches, links = [], _Links()
-            for _, batch, encoded in own:
-                batches.append(batch)
-                more = msgspec.json.decode(encoded, type=_Links)
+            _, batches, encoded = zip(*own, strict=True)
+            links = _Links()
+            for more in map(_decode_links, filter(None, encoded)):
                 links.wanted |= more.wanted
                 links.aliases |= more.aliases
                 links.timestamp = max(links.timestamp, more.timestamp)
-            batches.append(b"[%b]" % b",".join(self._shared(links.wanted)))
-            yield Packed(patient, batches, links.aliases, links.timestamp)
+            shared = b"[%b]" % b",".join(self._shared(links.wanted))
+            yield Packed(patient, [*batches, shared], links.aliases, links.timestamp)
 
     def _add_clinical(self, resource: fhir.Clinical, origin: _Origin) -> Sequence[str]:
         if self._codes and _is_another_drug(resource, self._codes):
@@ -179,11 +182,12 @@ class Spool:
             self._flush()
 
     def _flush(self) -> None:
+        links = {patient: _encode(found) for patient, found in self._links.items()}
         self._database.executemany(
             "INSERT INTO batch VALUES (?, ?, ?)",
             (
-                (patient, _encode(self._resources[patient]), _encode(self._links[patient]))
-                for patient in self._resources.keys() | self._links.keys()
+                (patient, _encode(self._resources[patient]), links.get(patient))
+                for patient in self._resources.keys() | links.keys()
             ),
         )
         self._resources.clear()
