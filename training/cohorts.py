@@ -9,6 +9,7 @@ from scoring.chart import Section
 from scoring.eligibility import ADULT, GRACE_ICU_AGE
 from scoring.plos import FEWEST_MEASURED
 from scoring.saps_ii import PHYSIOLOGY
+from training.datasets.mimic.stays import Edition
 from training.splits import lot
 from training.table import with_features
 
@@ -40,6 +41,17 @@ def select(table: pl.DataFrame, rules: Sequence[Rule]) -> Cohort:
         table = with_features(table, keep.meta.root_names()).filter(keep)
         flow.append(Step(reason, flow[-1].remaining - len(table), len(table)))
     return Cohort(table, flow)
+
+
+def apart_from(*development: pl.DataFrame) -> tuple[Rule, ...]:
+    """Both MIMICs hold the stays of 2008 to 2012, under other ids, so one copy must go."""
+    learned_from = {name for table in development for name in table["dataset"].unique()}
+    dataset, year = pl.col("dataset"), pl.col("year")
+    if Edition.IV in learned_from:
+        return (Rule("Also in MIMIC-IV", (dataset != Edition.III.value) | (year < 2008)),)
+    if Edition.III in learned_from:  # MIMIC-IV's years are known to within one
+        return (Rule("May also be in MIMIC-III", (dataset != Edition.IV.value) | (year > 2013)),)
+    return ()
 
 
 _age, _days, _measured = pl.col("age"), pl.col("icu_days"), pl.col("saps_ii_measured")

@@ -38,10 +38,20 @@ def temporal_split(table: pl.DataFrame, first_validation_year: int) -> Split:
     )
 
 
-def external_split(development: pl.DataFrame, external: pl.DataFrame) -> Split:
+def seen_only_before(table: pl.DataFrame, year: int) -> pl.DataFrame:
+    """The patients whom no cohort's `temporal_split` at that year can validate on."""
+    later = _patients(table.filter(pl.col("year") >= year))
+    return temporal_split(table, year).development.filter(~_PATIENT.is_in(later))
+
+
+def external_split(
+    development: pl.DataFrame, external: pl.DataFrame, name: str = "the external set"
+) -> Split:
     """Leaves out of the external set any patient who is also in development."""
+    if external.is_empty():
+        raise InputError(f"{name} has no stay in the study's cohort")
     unseen = external.filter(~_PATIENT.is_in(_patients(development)))
-    return _split(development, unseen, "every patient of the external set is also in development")
+    return _split(development, unseen, f"every patient of {name} is also in development")
 
 
 def folds(

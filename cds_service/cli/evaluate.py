@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cds_service.cli.options import with_settings
-from cds_service.cli.reports import DATA, FILE, out_option, resamples_option, show
+from cds_service.cli.reports import DATA, FILE, out_option, outside_option, resamples_option, show
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command(context_settings={"show_default": True})
 @click.argument("data", type=DATA)
 @out_option("evaluation")
-@click.option("--outside", type=FILE, help="Other models' risks of death: a CSV file by `stay`.")
+@outside_option
 @click.option("--outside-plos", type=FILE, help="The same, for a prolonged stay.")
 @click.option("--outcome", help="A predictions file's column of outcomes.  [default: outcome]")
 @click.option("--model", "models", multiple=True, help="Its columns of risks.  [default: all]")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from cds_service.cli.options import with_settings
-from cds_service.cli.reports import FILE, out_option
-from scoring.errors import InputError
+from cds_service.cli.reports import FILE, out_option, refuse_models_in
+from scoring.notes import find_note_model, load_note_model, note_folder
+from scoring.notes.folder import NOTE_MODEL_FILE, WEIGHT_FILES, model_files
 from training.notes.recipe import PAPER_BASE
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ def models() -> None:
 def list_models(settings: "Settings") -> None:
     """Show the models that the settings choose."""
     from scoring.models import GRACE_ICU_FILE, PLOS_FILE, load_assessor
-    from scoring.notes import load_note_model
 
     assessor = load_assessor(settings.models, load_note_model(settings.note_model, lazy=True))
     sources = {
@@ -46,10 +46,7 @@ def fetch(name: str, out: Path) -> None:
 
     NAME is `starter`, the default, or a classifier's name on huggingface.co.
     """
-    from scoring.notes import find_note_model, note_folder
-    from scoring.notes.folder import model_files
-
-    refuse_model_in(out)
+    refuse_models_in(out, WEIGHT_FILES, NOTE_MODEL_FILE)
     find_note_model(name).warm_up()  # so that nothing is copied of a model that would be refused
     out.mkdir(parents=True, exist_ok=True)
     for path in model_files(note_folder(name)):
@@ -63,7 +60,7 @@ def fetch(name: str, out: Path) -> None:
 @click.option("--tokenizer", default=PAPER_BASE, show_default=True, help="A hub name or a folder.")
 def import_model(checkpoint: Path, out: Path, tokenizer: str) -> None:
     """Convert the checkpoint of GRACE-ICU's authors, without running any code in it."""
-    refuse_model_in(out)
+    refuse_models_in(out, WEIGHT_FILES, NOTE_MODEL_FILE)
 
     from training.notes.checkpoint import import_checkpoint
 
@@ -71,17 +68,9 @@ def import_model(checkpoint: Path, out: Path, tokenizer: str) -> None:
     _prove(out)
 
 
-def refuse_model_in(out: Path) -> None:
-    """A note model may have taken days to train, so none is ever written over."""
-    if any(out.glob("model*.safetensors")):
-        raise InputError(f"{out} already holds a model: choose another folder")
-
-
 def _source(folder: Path | None, file: str) -> str:
     return str(folder / file) if folder and (folder / file).is_file() else "bundled"
 
 
 def _prove(out: Path) -> None:
-    from scoring.notes import load_note_model
-
     click.echo(f'{load_note_model(out).version} is ready: set note_model = "{out.resolve()}"')

@@ -1,5 +1,6 @@
-"""What the commands that write a report share."""
+"""What the commands that write a report or a model share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,20 +21,27 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 resamples_option = click.option(
     "--resamples", type=click.IntRange(20, 100_000), default=500, help="For the 95 % intervals."
 )
+external_option = click.option(
+    "--external", multiple=True, type=DATA, help="A dataset to validate on. Repeatable."
+)
+outside_option = click.option(
+    "--outside", type=FILE, help="Other models' risks of death: a CSV file by `stay`."
+)
 
 
 def out_option(default: str | None = None) -> Callable[[Any], Any]:
     folder = click.Path(file_okay=False, path_type=Path)
     given: dict[str, Any] = {"default": default} if default else {"required": True}
-    return click.option("--out", type=folder, help="The folder to write into.", **given)
+    return click.option(
+        "--out", type=folder, callback=_writable, help="The folder to write into.", **given
+    )
 
 
-def refuse_models_in(out: Path, *names: str) -> None:
-    for name in names:
-        if (out / name).exists():
-            raise InputError(
-                f"{out} already holds a {name}, which may be in use: name a new folder"
-            )
+def refuse_models_in(out: Path, *patterns: str) -> None:
+    if found := next((path for pattern in patterns for path in out.glob(pattern)), None):
+        raise InputError(
+            f"{out} already holds a {found.name}, which may be in use: name a new folder"
+        )
 
 
 def write_predictions(predictions: "pl.DataFrame", out: Path) -> None:
@@ -48,3 +56,11 @@ def show(report: "Report", out: Path) -> None:
     page = report.write(out)
     print_section(report.sections[0])
     click.echo(f"The full report is {page}")
+
+
+def _writable(_context: click.Context, _option: click.Parameter, out: Path) -> Path:
+    """Known now, and not after hours of work whose results could then not be kept."""
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write {out}: {nearest} is not a folder that you may write in")
+    return out

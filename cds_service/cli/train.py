@@ -8,8 +8,9 @@ import click
 from cds_service.cli.options import with_settings
 from cds_service.cli.reports import (
     DATA,
-    FILE,
+    external_option,
     out_option,
+    outside_option,
     refuse_models_in,
     resamples_option,
     show,
@@ -17,6 +18,8 @@ from cds_service.cli.reports import (
 )
 from cds_service.cli.train_notes import notes, starter
 from cds_service.cli.train_plos import plos
+from scoring.model_folder import BUNDLED, write_model
+from scoring.notes.folder import NOTE_MODEL_FILE, WEIGHT_FILES
 
 if TYPE_CHECKING:
     from cds_service.settings import Settings
@@ -30,14 +33,14 @@ def train() -> None:
 @train.command("grace-icu")
 @click.argument("data", nargs=-1, required=True, type=DATA)
 @out_option()
-@click.option("--external", multiple=True, type=DATA, help="A dataset to validate on. Repeatable.")
+@external_option
 @click.option("--temporal-from", type=int, metavar="YEAR", help="Validate on this year and later.")
 @click.option(
     "--held-out",
     type=click.FloatRange(0.05, 0.5),
     help="Validate on this share of patients, as the paper did with 0.1, and not in 5 folds.",
 )
-@click.option("--outside", type=FILE, help="Other models' risks of death: a CSV file by `stay`.")
+@outside_option
 @click.option("--trials", type=click.IntRange(1), default=12, help="For each tuned comparator.")
 @click.option("--shap-notes", type=click.IntRange(2), default=60, help="For the strongest words.")
 @resamples_option
@@ -54,7 +57,6 @@ def grace_icu(
 
     Notes are scored by the note model in the settings.
     """
-    from scoring.model_folder import write_model
     from scoring.models import GRACE_ICU_FILE
     from training.evaluation.predictions import Outside
     from training.grace import study_report
@@ -78,16 +80,15 @@ def bundled(data: Path, out: Path) -> None:
 
     With `--out scoring/bundled`, in a checkout, they replace the ones that are shipped.
     """
-    from scoring.model_folder import write_model
+    from fhir_mapping.site import Site
     from scoring.models import PLOS_FILE
-    from scoring.notes.folder import NOTE_MODEL_FILE
-    from training.datasets import read_cases
-    from training.evaluation.progress import progress
     from training.notes.starter import train_starter
     from training.plos.model_file import train_served
-    from training.table import feature_table
+    from training.sources import read_pooled
 
-    table = feature_table(progress(read_cases(data), "Reading stays"))
+    if out.resolve() != BUNDLED.resolve():
+        refuse_models_in(out, PLOS_FILE, WEIGHT_FILES, NOTE_MODEL_FILE)
+    table = read_pooled([data], Site())
     plos_file = train_served(table)
     train_starter(table, out)
     write_model(out / PLOS_FILE, plos_file)

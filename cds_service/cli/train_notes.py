@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cds_service.cli.models import refuse_model_in
-from cds_service.cli.reports import DATA, out_option
+from cds_service.cli.options import with_settings
+from cds_service.cli.reports import DATA, out_option, refuse_models_in
+from scoring.model_folder import BUNDLED
+from scoring.notes.folder import NOTE_MODEL_FILE, WEIGHT_FILES, read_manifest
 from training.notes.recipe import PAPER_SEARCH, Recipe
 
 if TYPE_CHECKING:
-    import polars as pl
+    from cds_service.settings import Settings
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument("data", type=DATA)
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=DATA)
 @out_option()
 @click.option("--base", default=Recipe.base, help="The model to start from: a hub name or folder.")
 @click.option(
@@ -29,41 +31,39 @@ if TYPE_CHECKING:
 @click.option("--epochs", type=click.IntRange(1), default=Recipe.epochs)
 @click.option("--batch-size", type=click.IntRange(1), default=Recipe.batch_size)
 @click.option("--all-stays", is_flag=True, help="Learn from stays outside the paper's cohort too.")
-def notes(data: Path, out: Path, search: bool, **recipe: Any) -> None:
+@click.option("--temporal-from", type=int, metavar="YEAR", help="Leave out this year and later.")
+@with_settings
+def notes(
+    settings: "Settings", data: tuple[Path, ...], out: Path, search: bool, **recipe: Any
+) -> None:
     """Fine-tune a note classifier on DATA. Run it again to resume."""
-    refuse_model_in(out)
+    refuse_models_in(out, WEIGHT_FILES)
 
     from training.notes.finetune import check_base, fine_tune
+    from training.sources import read_pooled
 
     check_base(recipe["base"])
     if search:
         recipe["learning_rates"] = PAPER_SEARCH
-    _show(fine_tune(_table(data), Recipe(**recipe), out), out)
+    _show(fine_tune(read_pooled(data, settings.site), Recipe(**recipe), out), out)
 
 
 @click.command()
 @click.argument("data", type=DATA)
 @out_option()
-def starter(data: Path, out: Path) -> None:
+@with_settings
+def starter(settings: "Settings", data: Path, out: Path) -> None:
     """Train the starter note model's head on DATA."""
-    refuse_model_in(out)
+    if out.resolve() != BUNDLED.resolve():
+        refuse_models_in(out, WEIGHT_FILES, NOTE_MODEL_FILE)
 
     from training.notes.starter import train_starter
+    from training.sources import read_pooled
 
-    _show(train_starter(_table(data), out), out)
-
-
-def _table(data: Path) -> "pl.DataFrame":
-    from training.datasets import read_cases
-    from training.evaluation.progress import progress
-    from training.table import feature_table
-
-    return feature_table(progress(read_cases(data), "Reading stays"))
+    _show(train_starter(read_pooled([data], settings.site), out), out)
 
 
 def _show(provenance: dict[str, Any], out: Path) -> None:
-    from scoring.notes.folder import NOTE_MODEL_FILE, read_manifest
-
     click.echo("Held out: {stays} stays, {deaths} deaths".format(**provenance["measured_on"]))
     for model, figures in provenance["figures"].items():
         cells = (

@@ -8,6 +8,7 @@ import click
 from cds_service.cli.options import with_settings
 from cds_service.cli.reports import (
     DATA,
+    external_option,
     out_option,
     refuse_models_in,
     resamples_option,
@@ -19,10 +20,10 @@ if TYPE_CHECKING:
     from cds_service.settings import Settings
 
 
-@click.command(context_settings={"show_default": True})
+@click.command()
 @click.argument("data", type=DATA)
 @out_option()
-@click.option("--external", multiple=True, type=DATA, help="A dataset to validate on. Repeatable.")
+@external_option
 @click.option("--grid-search", is_flag=True, help="Search again for the paper's models' settings.")
 @click.option("--repeats", type=click.IntRange(1), default=3, help="Of each cross-validation.")
 @click.option("--jobs", type=click.IntRange(1), default=1, help="Folds to fit at once.")
@@ -44,10 +45,10 @@ def plos(
     from training.datasets import read_cases
     from training.plos.report import report
     from training.plos.study import Design, Study
-    from training.table import feature_table
+    from training.sources import read_sources
 
     refuse_models_in(out, PLOS_FILE)
-    tables = {str(path): feature_table(read_cases(path, settings.site)) for path in external}
+    tables = read_sources(external, settings.site)
     with parallel_config(n_jobs=jobs):
         study = Study.run(lambda: read_cases(data, settings.site), tables, Design(**design))
     show(report(study), out)

@@ -17,6 +17,7 @@ from scoring.notes.link import Link, PublishedLink
 from scoring.notes.model import Network, NoteModel
 
 NOTE_MODEL_FILE = "note_model.json"
+WEIGHT_FILES = "model*.safetensors"
 ENCODER_FILES = ("config.json", "model.safetensors", "tokenizer.json")
 CLASSIFIER_FILES = ("config.json", "model*.safetensors*")
 TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model")
@@ -55,7 +56,7 @@ def write_manifest(folder: Path, manifest: Manifest, provenance: dict[str, Any])
 def note_model(folder: Path, manifest: Manifest) -> NoteModel:
     if manifest.head:
         weights, load = manifest.head.encoder_digest, partial(_starter, folder, manifest.head)
-    elif any(folder.glob("model*.safetensors")):
+    elif any(folder.glob(WEIGHT_FILES)):
         weights = digest(folder, CLASSIFIER_FILES + TOKENIZER_FILES)
         load = partial(_classifier, folder, manifest)
     else:

@@ -129,5 +129,16 @@ def test_an_unlisted_server_is_not_called_and_an_outage_is_no_survival(tmp_path,
     assert (grace_icu["Scored"], grace_icu["Stays"]) == (1, 0)
 
 
+def test_a_stay_seen_only_before_hour_24_did_not_lack_data(tmp_path):
+    base, early = "https://ehr.example/fhir", day_one(1, 0)
+    score_and_show(tmp_path, base, [(0, 0)])
+    with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store, store.write() as tx:
+        tx.assessments.save(Scope(SITE, base), early, ASSESSOR.assess(early, early.stay.start))
+    monitor(tmp_path)
+
+    (march,) = rows(tmp_path, "Inputs", "What was found, %")
+    assert (march["Stays"], march["Enough for GRACE-ICU"]) == (2, 100)
+
+
 def test_an_empty_store_is_named(tmp_path):
     assert monitor(tmp_path) == "Error: the store holds no assessment"

@@ -1,4 +1,5 @@
 import polars as pl
+import pytest
 
 from scoring import eligibility
 from scoring.features import day_one
@@ -98,3 +99,19 @@ def test_table_one_by_outcome_with_shares_of_those_known():
     assert rows["Age, years, median (IQR)"] == ["80 (75–85)", "75 (72–78)", "90 (90–90)"]
     assert rows["Female, n (%)"] == ["1 (50.0%)", "1 (50.0%)", "–"]
     assert dict(plos_table({"All": table}).rows())["Age, years, mean ± SD"] == "80.0 ± 10.0"
+
+
+@pytest.mark.parametrize(
+    ("development", "kept"),
+    [
+        ("eICU", [2005, 2010, 2009, 2015]),
+        ("MIMIC-IV", [2005, 2009, 2015]),
+        ("MIMIC-III", [2005, 2010, 2015]),
+    ],
+)
+def test_the_years_that_both_mimics_hold_come_from_the_one_that_is_learned_from(development, kept):
+    stays = pl.DataFrame(
+        {"dataset": ["MIMIC-III"] * 2 + ["MIMIC-IV"] * 2, "year": [2005, 2010, 2009, 2015]}
+    )
+    rules = cohorts.apart_from(pl.DataFrame({"dataset": [development]}))
+    assert cohorts.select(stays, rules).table["year"].to_list() == kept

@@ -19,8 +19,9 @@ from scoring.notes import load_note_model
 from tests.note_models import save_classifier, starter
 from tests.parts import open_data
 from tests.training.demos import demo_cases
+from training import cohorts, datasets
 from training.evaluation.regression import expit
-from training.grace import nomogram, odds, rebuild, selection, study
+from training.grace import comparators, nomogram, odds, selection, study
 from training.grace.candidates import Imputer, candidates
 from training.grace.columns import DIED, NOTE_SCORE
 from training.grace.nomogram import PAPER
@@ -139,7 +140,10 @@ def older(name):
 
 
 def train(monkeypatch, out, data, *options, note_model="none"):
-    monkeypatch.setattr(rebuild, "read_cases", lambda path, site: older(path.name))
+    monkeypatch.setattr(datasets, "read_cases", lambda path, site: older(path.name))
+    monkeypatch.setattr(study, "FOLDS", 3)
+    monkeypatch.setattr(selection, "LASSO_FOLDS", 2)
+    monkeypatch.setattr(comparators, "TUNING_FOLDS", 2)
     small = ["--trials", "1", "--shap-notes", "2", "--resamples", "20", "--out", str(out)]
     return CliRunner().invoke(
         main,
@@ -209,6 +213,19 @@ def test_the_starter_is_refitted_on_its_own_data_and_on_no_other():
     own = notes.of(stays, whole, COMPLAINT)["note_probability"]
     assert own.is_between(0, 1).all(ignore_nulls=False)
     assert own.to_list() != approx(served, abs=1e-3)
+
+
+def test_a_stay_that_both_mimics_hold_is_not_counted_twice(monkeypatch, tmp_path):
+    alone = train(monkeypatch, tmp_path, "mimic-iii-demo").output
+    pooled = train(monkeypatch, tmp_path, "mimic-iii-demo", open_data("mimic-iv-demo")).output
+    three, four = (
+        cohorts.select(feature_table(older(name)), cohorts.GRACE_ICU).table
+        for name in ("mimic-iii-demo", "mimic-iv-demo")
+    )
+    before_2008 = three.filter(pl.col("year") < 2008)
+    assert 0 < len(before_2008) < len(three)
+    assert f"of {len(three)} stays" in alone
+    assert f"of {len(before_2008) + len(four)} stays" in pooled
 
 
 def test_too_few_deaths_are_refused(monkeypatch, tmp_path):

@@ -38,7 +38,7 @@ def test_an_imported_checkpoint_scores_as_it_did_when_it_was_saved(tmp_path):
     assert model.probabilities(chunks(SICK)) == pytest.approx([UNDER_TRANSFORMERS_4], abs=1e-6)
     assert (model.score(SICK).model, model.score(SICK).score) == ("grace-icu", 7)
     assert "with its authors' note model" in mortality_card(tmp_path / "out", tmp_path)
-    assert "already holds a model" in run_import(CHECKPOINT, tmp_path).output
+    assert "already holds a model.safetensors" in run_import(CHECKPOINT, tmp_path).output
 
 
 class Payload:

@@ -13,9 +13,9 @@ from scoring.grace_icu import AXES, PUBLISHED
 from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, model_folder
 from tests.note_models import mortality_card, save_classifier, starter
+from training import splits
 from training.evaluation.metrics import auroc
 from training.grace.columns import DIED, deaths
-from training.notes.examples import with_chunks
 from training.notes.finetune import fine_tune, split_patients
 from training.notes.linking import fit_link, grace_risk
 from training.notes.recipe import Recipe
@@ -99,10 +99,26 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
 
 def test_patients_are_split_80_10_10():
-    parts = split_patients(with_chunks(stays(400)), all_stays=False)
+    parts = split_patients(stays(400), Recipe())
     patients = [set(part["patient"]) for part in parts]
     assert [len(group) for group in patients] == [160, 20, 20]
     assert len(set.union(*patients)) == 200
+
+
+def test_no_patient_that_the_study_validates_on_is_learned_from():
+    """Every fourth patient has a late stay, and some of those an earlier one at the age of 60."""
+    stay = pl.col("stay").cast(int)
+    table = stays(1200).with_columns(
+        year=pl.when((stay % 8 == 0) | (stay % 16 == 1)).then(2018).otherwise(2012),
+        age=pl.when(stay % 16 == 9).then(60.0).otherwise("age"),
+    )
+    development, temporal = splits.temporal_split(table.filter(age=80), 2017)
+    internal = splits.random_split(development, 0.1).validation
+
+    training, validation, _ = split_patients(table, Recipe(all_stays=True, temporal_from=2017))
+
+    assert set(temporal["patient"]).isdisjoint([*training["patient"], *validation["patient"]])
+    assert set(internal["patient"]).isdisjoint(training["patient"])
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ def test_folds_test_each_stay_once_and_never_share_a_patient(group):
         (lambda: splits.temporal_split(STAYS, 2030), "before and from 2030"),
         (lambda: splits.temporal_split(STAYS.with_columns(year=None), 2014), "every stay's year"),
         (lambda: splits.external_split(STAYS, STAYS), "also in development"),
+        (lambda: splits.external_split(STAYS, STAYS[:0], "export"), "export has no stay"),
         (lambda: list(splits.folds(STAYS, "died", 8, by_hospital=True)), "8 hospitals"),
         (lambda: list(splits.folds(STAYS.filter("died"), "died")), "each died class; one has 0"),
     ],

@@ -10,7 +10,6 @@ import jinja2
 import msgspec
 from msgspec import Struct
 
-from scoring.errors import InputError
 from training.evaluation.metrics import Difference, Estimate
 
 Cell: TypeAlias = str | int | float | Estimate | None
@@ -79,12 +78,9 @@ class Report(Struct, frozen=True):
         for section in numbers["sections"]:
             section["blocks"] = [block for block in section["blocks"] if block["type"] != "Figure"]
         html = _PAGES.get_template("report.html").render(report=self, release=version("icu-risk"))
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            page.write_text(html, encoding="utf-8")
-            page.with_suffix(".json").write_bytes(msgspec.json.format(msgspec.json.encode(numbers)))
-        except OSError as error:
-            raise InputError(f"{error.filename}: {error.strerror}") from error
+        folder.mkdir(parents=True, exist_ok=True)
+        page.write_text(html, encoding="utf-8")
+        page.with_suffix(".json").write_bytes(msgspec.json.format(msgspec.json.encode(numbers)))
         return page
 
 

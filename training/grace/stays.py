@@ -89,7 +89,9 @@ def conventions_table(sets: dict[str, pl.DataFrame], nomogram: Nomogram, resampl
         rows,
         "The authors count any intubated assessment as GCS 15, and take Charlson from discharge "
         "codes. Neither can be served: one calls a comatose patient normal, and the other is not "
-        "known at hour 24. eICU has no discharge codes, so Charlson is the same there.",
+        "known at hour 24. Here those codes are added to what was known by then, earlier "
+        "admissions' codes included, which the authors did not count. eICU has no discharge "
+        "codes, so Charlson is the same there.",
     )
 
 

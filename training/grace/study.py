@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from scoring.chart import Section
-from scoring.errors import InputError
 from scoring.grace_icu import PUBLISHED
 from training import cohorts, splits
 from training.evaluation import metrics
@@ -59,9 +58,8 @@ class Study:
         design: Design,
     ) -> Self:
         """`data` and `external` are tables from `stays.read_table`, by name."""
-        read = {
-            name: Stays.of(t, cohorts.GRACE_ICU, notes) for name, t in {**data, **external}.items()
-        }
+        rules = (*cohorts.GRACE_ICU, *cohorts.apart_from(*data.values()))
+        read = {name: Stays.of(t, rules, notes) for name, t in {**data, **external}.items()}
         _require_deaths(pl.concat(read[name].cohort[DIED] for name in data))
         ready = {name: _prepared(stays, notes) for name, stays in read.items()}
         development, sets = _split(
@@ -117,9 +115,7 @@ def _split(
         sets = {INTERNAL: internal, **sets}
     _require_deaths(development[DIED])
     for name, table in external.items():
-        if table.is_empty():
-            raise InputError(f"{name} has no stay in GRACE-ICU's cohort")
-        sets[f"External: {name}"] = splits.external_split(everyone, table).validation
+        sets[f"External: {name}"] = splits.external_split(everyone, table, name).validation
     return development, sets
 
 

@@ -19,7 +19,7 @@ from scoring.errors import InputError
 from scoring.model_folder import fingerprint
 from scoring.notes.classifier import chunk_tokens, first_line, load_tokenizer
 from scoring.notes.folder import Manifest, write_manifest
-from training import splits
+from training import cohorts, splits
 from training.evaluation import metrics
 from training.evaluation.regression import Floats, expit
 from training.grace.columns import DIED, deaths
@@ -42,7 +42,7 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
     The validation patients choose the learning rate and fit the link; the test patients are used
     for the figures alone. Run again with the same data and recipe, it resumes where it stopped.
     """
-    training, validation, test = split_patients(with_chunks(table), recipe.all_stays)
+    training, validation, test = split_patients(table, recipe)
     checkpoints = out / f"checkpoints-{fingerprint((recipe, by_chunk(training).rows()))}"
     aurocs: dict[float, float] = {}
     for rate in recipe.learning_rates:
@@ -73,12 +73,18 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
     return provenance
 
 
-def split_patients(examples: pl.DataFrame, all_stays: bool) -> tuple[pl.DataFrame, ...]:
-    """Patients, 80/10/10. Only GRACE-ICU's cohort is ever validated or tested on."""
-    training, held_out = splits.random_split(examples, 0.2)
+def split_patients(table: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, ...]:
+    """Patients, 80/10/10. Only GRACE-ICU's cohort is ever validated or tested on.
+
+    The study draws by the same lots, so the tenth that it holds out is not trained on here.
+    """
+    table = cohorts.select(table, cohorts.apart_from(table)).table
+    if recipe.temporal_from:
+        table = splits.seen_only_before(table, recipe.temporal_from)
+    training, held_out = splits.random_split(with_chunks(table), 0.2)
     validation, test = splits.random_split(held_out.filter("in_cohort"), 0.5)
     parts = {
-        "training": training if all_stays else training.filter("in_cohort"),
+        "training": training if recipe.all_stays else training.filter("in_cohort"),
         "validation": validation,
         "test": test,
     }

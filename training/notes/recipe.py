@@ -14,3 +14,5 @@ class Recipe:
     batch_size: int = 16
     all_stays: bool = False
     """Learn from stays outside GRACE-ICU's cohort too, which helps when there are few."""
+    temporal_from: int | None = None
+    """Patients seen in this year or later are left for the study's temporal validation."""

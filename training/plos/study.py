@@ -59,10 +59,11 @@ class CohortStudy:
         prepare: Callable[[Stays], Stays] = lambda stays: stays,
     ) -> Self:
         stays = prepare(trainable(cohort))
-        others = {
-            name: prepare(Stays.of(splits.external_split(cohort.table, other.table).validation))
+        unseen = {
+            name: splits.external_split(cohort.table, other.table, name).validation
             for name, other in external.items()
         }
+        others = {name: prepare(Stays.of(table)) for name, table in unseen.items()}
         rivals = Rivals(list(others.values()))
         by_patient = [
             cross_validate(stays, seed, rivals=None if seed else rivals)
@@ -114,11 +115,12 @@ class Study:
         design: Design,
     ) -> Self:
         """`read` is called twice, because a whole database's charts do not fit in memory."""
+        table = feature_table(progress(read(), "Reading stays"))
 
         def each_external(rules: Sequence[Rule]) -> dict[str, Cohort]:
+            rules = (*rules, *cohorts.apart_from(table))
             return {name: cohorts.select(other, rules) for name, other in external.items()}
 
-        table = feature_table(progress(read(), "Reading"))
         served = CohortStudy.run(
             cohorts.select(table, cohorts.PLOS_SERVED), each_external(cohorts.PLOS_SERVED), design
         )

@@ -30,6 +30,7 @@ _OUTCOMES = {
     .then(_column("icu_days") > PROLONGED_DAYS)
     .alias("prolonged"),
 }
+_DUE = [Status.SCORED.value, Status.INSUFFICIENT_DATA.value]
 _SOMETIMES_ALL_NULL = {
     **dict.fromkeys(("died_in_hospital", "died_in_icu"), pl.Boolean),
     **dict.fromkeys(
@@ -146,9 +147,7 @@ def _paint_rates(axes: Axes, periods: Mapping[str, Validation]) -> None:
 def _found(table: pl.DataFrame) -> pl.DataFrame:
     """For each stay, whether each thing was found. Null is a stay that did not need it."""
     enough = {
-        f"Enough for {label}": pl.when(status != Status.INELIGIBLE.value).then(
-            status == Status.SCORED.value
-        )
+        f"Enough for {label}": pl.when(status.is_in(_DUE)).then(status == Status.SCORED.value)
         for model, label in MODELS.items()
         for status in [_column(f"{model}_status")]
     }
@@ -189,8 +188,9 @@ def _inputs(found: pl.DataFrame) -> list[Block]:
         for period, stays in _groups(found, "period")
     ]
     note = (
-        "Enough data is out of the eligible stays. GRACE-ICU's optional inputs are out of those "
-        "that it scored; the rest were assumed. Ventilation is found only in those who had it."
+        "Enough data is out of the eligible stays that were assessed from hour 24. GRACE-ICU's "
+        "optional inputs are out of those that it scored; the rest were assumed. Ventilation is "
+        "found only in those who had it."
     )
     return [Table("What was found, %", rows, note, digits=0)]
 

@@ -17,7 +17,7 @@ from tests.parts import open_data
 from tests.training.demos import demo_cases
 from training import cohorts, datasets
 from training.evaluation import metrics
-from training.plos import nested, selection, trees
+from training.plos import nested, paper, selection, trees
 from training.plos.model_file import train_served
 from training.table import feature_table
 
@@ -37,6 +37,9 @@ def small_settings():
         patch.setattr(nested, "OUTER_FOLDS", 2)
         patch.setattr(selection, "INNER_FOLDS", 2)
         patch.setattr(trees, "ROUNDS", 20)
+        patch.setattr(paper.METHODS["mlp"].estimator, "hidden_layer_sizes", (5,))
+        for forest in ("gbdt", "random_forest"):
+            patch.setattr(paper.METHODS[forest].estimator, "n_estimators", 10)
         patch.setattr(datasets, "read_cases", lambda path, *_: some_cases(Path(path).name))
         yield
 
@@ -53,7 +56,7 @@ def out(small_settings, tmp_path_factory):
 def rows(out, section, title):
     sections = json.loads((out / "report.json").read_bytes())["sections"]
     blocks = next(each["blocks"] for each in sections if each["title"] == section)
-    return next(block["rows"] for block in blocks if block.get("title", "").endswith(title))
+    return next(block["rows"] for block in blocks if block.get("title") == title)
 
 
 def test_predictions_cover_the_served_cohort_and_give_the_reported_figure(out):
@@ -73,7 +76,9 @@ def test_predictions_cover_the_served_cohort_and_give_the_reported_figure(out):
 
 
 def test_the_report_has_every_model_and_pools_only_what_it_does_not_call_external(out):
-    inside = {row["Model"] for row in rows(out, "The served cohort", "and calibration")}
+    inside = {
+        row["Model"] for row in rows(out, "The served cohort", "Discrimination and calibration")
+    }
     outside = rows(out, "The served cohort, by the paper's protocol", "mimic-iv-demo")
 
     five = {"GBDT", "Random forest", "SVM", "MLP", "Customised SAPS II"}
@@ -82,7 +87,7 @@ def test_the_report_has_every_model_and_pools_only_what_it_does_not_call_externa
 
 
 def test_withheld_ventilation_is_measured_through_the_served_model(out):
-    trials = rows(out, "With a source withheld", "affected")
+    trials = rows(out, "With a source withheld", "Mean risk of the patients affected")
     found = {row["Withheld"]: row for row in trials if row["Patients"] == "Ventilated on day 1"}
 
     assert found["Ventilation"]["Without it"] != found["Ventilation"]["With the source"]
