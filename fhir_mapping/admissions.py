@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from fhir_mapping.icu_periods import IcuPeriod, clock_beside, period_of, periods_of
+from fhir_mapping.icu_periods import IcuPeriod, clock_beside, is_brief, period_of, periods_of
 from fhir_mapping.icu_units import is_icu_encounter, may_be_in_icu
 from fhir_mapping.record import Record
 from fhir_mapping.resources import Encounter, Procedure
@@ -40,6 +40,10 @@ class Admission:
     @property
     def is_only_an_arrival(self) -> bool:
         return all(map(is_emergency_visit, self.tops)) and not self.periods
+
+    @property
+    def is_still_in_icu(self) -> bool:
+        return self.end is None and any(period.end is None for period in self.periods)
 
     @contextmanager
     def noting_bad_times(self, source: str) -> Iterator[None]:
@@ -115,6 +119,12 @@ def _admission(top_id: str, family: list[Encounter], record: Record, site: Site)
         admission.start = min(starts, default=admission.start)
         if all(top.period.end for top in tops):
             admission.end = max(clock.latest(top.period.end) for top in tops)
+    if all(map(is_emergency_visit, tops)) and any(
+        not (period.end or period.over) and is_brief(period.start, admission.end)
+        for period in admission.periods
+    ):
+        # The ICU's Encounter is part of the emergency visit, which ended as the stay began.
+        admission.tops, admission.end = family, None
     return admission
 
 
@@ -122,6 +132,9 @@ def _joined(admissions: list[Admission], site: Site) -> list[Admission]:
     """One that was never closed ends, at the latest, when the next begins."""
     joined: list[Admission] = []
     for start, later in sorted(((a.start, a) for a in admissions if a.start), key=lambda p: p[0]):
+        elsewhere = not (later.periods or later.obstacles or later.is_only_an_arrival)
+        if elsewhere and is_brief(start, later.end) and any(a.is_still_in_icu for a in joined):
+            continue  # an operation or a consultation with an Encounter of its own
         if earlier := next((a for a in joined[::-1] if _continues(a, later, start, site)), None):
             if earlier.end or earlier.is_only_an_arrival or _is_only_icu(earlier, site):
                 earlier.end = later.end and max(earlier.end or later.end, later.end)
@@ -170,7 +183,7 @@ def _add_admitting_procedures(
             end = admission.end or admission.start + LONGEST_WAIT_FOR_ICU
             with suppress(TimeError):
                 period = period_of(procedure, admission.tops[-1], record, site)
-                if admission.start <= period.start < end:
+                if admission.start - SAME_STAY_GAP < period.start < end:
                     admission.periods.append(period)
 
 

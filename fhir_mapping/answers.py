@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from fhir_mapping.tables import rows
-from scoring.chart import Activity, Airway, CodeStatus, Drug
+from scoring.chart import Airway, CodeStatus, Drug
 
 NO_AIRWAY = "none"
 """The answer of a row that shows the patient breathing without a ventilator."""
@@ -45,11 +45,6 @@ def score(question: str, text: str) -> float | None:
 def code_status(text: str) -> CodeStatus | None:
     found = answer("code_status", text)
     return CodeStatus(found) if found else None
-
-
-def activity(text: str) -> Activity | None:
-    found = answer("activity", text)
-    return Activity(found) if found else None
 
 
 def airway(found: str) -> Airway | None:

@@ -3,12 +3,12 @@
 from fhir_mapping.code_status import add_code_status, meaning
 from fhir_mapping.concepts import CODE_STATUS_QUESTIONS, IGNORED
 from fhir_mapping.conditions import add_diagnoses
-from fhir_mapping.findings import Findings
+from fhir_mapping.findings import Findings, Why
 from fhir_mapping.infusions import add_infusions
 from fhir_mapping.life_support import add_life_support
 from fhir_mapping.mapper import Mapper
 from fhir_mapping.medications import home_medications
-from fhir_mapping.notes import add_note
+from fhir_mapping.notes import add_note, admission_notes
 from fhir_mapping.observations import find_rows
 from fhir_mapping.readings import add_readings
 from fhir_mapping.record import Record
@@ -34,6 +34,9 @@ def build_chart(record: Record, stay: Stay, site: Site, findings: Findings | Non
     add_code_status(mapper, rows)
     add_diagnoses(mapper)
     add_note(builder, record, site, home_medications(mapper))
+    if not (builder.note or builder.note_unreadable):
+        for document in admission_notes(record, stay, site):
+            mapper.drop("note", Why.NO_SECTIONS, document.source)
     for resource in sorted(record.unreadable, key=lambda resource: resource.problem):
         _weigh(mapper, resource)
     return builder.build()

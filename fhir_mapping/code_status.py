@@ -23,7 +23,7 @@ _YES_NO: dict[str, dict[bool | None, CodeStatus]] = {
     "dnr_ordered": {True: LIMITED, False: FULL},
     "intubation_wanted": {False: LIMITED},
 }
-_TREATMENTS = {"resuscitation", "intubation", "airway"}
+_TREATMENTS = {"resuscitation", "cpr_wanted", "intubation", "intubation_wanted", "airway"}
 _LONGEST_AFTERMATH = timedelta(days=60)
 _ENDED = {"revoked", "completed", "inactive"}
 # An order with no known code is read by its name only if that is made of these words alone.
@@ -63,8 +63,8 @@ def add_code_status(mapper: Mapper, rows: dict[str, list[Row]]) -> None:
 def meaning(code: CodeableConcept, codes: CodeTable, refused: bool = False) -> CodeStatus | None:
     """What it means to order `code` or, if `refused`, to forbid it."""
     concept = codes.find(code)
-    if concept and concept.name in _TREATMENTS:
-        return LIMITED if refused and concept.answer != "non-invasive" else None
+    if refused and concept and concept.name in _TREATMENTS and concept.answer != "non-invasive":
+        return LIMITED
     if concept and concept.name not in CODE_STATUS_QUESTIONS:
         return None
     if concept and concept.answer:
@@ -108,6 +108,9 @@ def _ordered(mapper: Mapper, request: ServiceRequest) -> tuple[CodeStatusEntry, 
     status = meaning(request.code, mapper.codes, request.do_not_perform)
     if request.do_not_perform and meaning(request.code, mapper.codes) is LIMITED:
         status = LIMITED  # the flag only repeats the "do not" of the code
+    if mapper.codes.name(request.code) in CODE_STATUS_QUESTIONS:
+        details = filter(None, (meaning(detail, mapper.codes) for detail in request.order_detail))
+        status = max(details, key=list(CodeStatus).index, default=status)
     if request.intent in ("proposal", "plan", "option"):
         return None
     period = request.occurrence_period
@@ -121,8 +124,9 @@ def _flagged(mapper: Mapper, flag: Flag) -> tuple[CodeStatusEntry, bool] | None:
 
 
 def _consented(mapper: Mapper, consent: Consent) -> tuple[CodeStatusEntry, bool] | None:
-    """The most limiting of its provisions that cover hour 24; failing those, its category."""
-    categories = filter(None, (meaning(category, mapper.codes) for category in consent.category))
+    """The most limiting of its provisions that cover hour 24; failing those, its kind."""
+    kinds = (*consent.category, consent.policy_rule)
+    categories = filter(None, (meaning(kind, mapper.codes) for kind in kinds))
     root = consent.provision
     status, period = max(
         _provisions(mapper, root, root.type, root.period),

@@ -30,7 +30,7 @@ def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
         return None
     timing = _timing(mapper, condition)
     if timing is Timing.DISCHARGE and WEIGHTS.keys() & found:
-        mapper.drop("comorbidity", Why.DISCHARGE_CODE, condition.source)
+        mapper.drop("diagnosis", Why.DISCHARGE_CODE, condition.source)
     return Diagnosis(found, timing, condition.source) if timing else None
 
 
@@ -57,6 +57,7 @@ def _timing(mapper: Mapper, condition: Condition) -> Timing | None:
         return Timing.HISTORY
     if known:
         if mapper.clock.latest(known) > mapper.due:
+            mapper.drop("diagnosis", Why.DATE_ONLY, condition.source)
             return None
         old = min(mapper.clock.latest(known), mapper.clock.latest(onset or known)) < mapper.arrival
         return Timing.HISTORY if old else Timing.DAY_ONE

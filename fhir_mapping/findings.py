@@ -21,6 +21,7 @@ class Why(StrEnum):
     COUNTED_ALREADY = "a total, or part of one, that would count twice"
     CONFLICTING_CODES = "codings that disagree"
     DISCHARGE_CODE = "undated and not on the problem list, so taken for a discharge code"
+    NO_SECTIONS = "a scan, or under none of the five headings"
     NO_RATE = "no rate in µg/kg/min"
 
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from fhir_mapping.datatypes import Period
 from fhir_mapping.icu_units import (
     has_mimic_identifier,
     icu_name,
@@ -35,8 +36,8 @@ def periods_of(encounter: Encounter, record: Record, site: Site) -> list[IcuPeri
     entries = [
         (e, unit) for e, unit in entries if unit is not None or _is_unit(e, encounter, record)
     ]
-    timed = [(entry, unit) for entry, unit in entries if unit is not None and entry.period.start]
-    if timed and not has_mimic_identifier(encounter, "icu"):
+    timed = [(e, unit) for e, unit in entries if unit is not None and e.period != Period()]
+    if any(entry.period.start for entry, _ in timed) and not has_mimic_identifier(encounter, "icu"):
         moves = [entry for entry, _ in entries]
         return [_at_location(entry, unit, moves, encounter, site) for entry, unit in timed]
     units = [unit for _, unit in entries]
@@ -54,8 +55,13 @@ def period_of(procedure: Procedure, encounter: Encounter, record: Record, site: 
     """A short Procedure is only the act of admitting, and says nothing of when the stay ended."""
     performed = procedure.performed_period
     start, end = _span(procedure.performed_date_time or performed.start, performed.end, site)
-    end = end if end and end - start >= SAME_STAY_GAP else None
+    end = None if is_brief(start, end) else end
     return IcuPeriod(start, _until_a_ward(start, end, encounter, record, site), encounter)
+
+
+def is_brief(start: datetime, end: datetime | None) -> bool:
+    """Too short to end a stay that is open, as a few hours in theatre or at the scanner are."""
+    return end is not None and end - start < SAME_STAY_GAP
 
 
 def clock_beside(time: str, site: Site) -> Clock:
@@ -94,11 +100,10 @@ def _until_a_ward(
 
 
 def _next_move(since: datetime, entries: list[EncounterLocation], site: Site) -> datetime | None:
-    """A few hours in theatre or at the scanner are no move."""
     clock, arrivals = Clock(site.time_zone, since.tzinfo), []
     for period in (entry.period for entry in entries if entry.period.start):
         arrival = clock.earliest(period.start)
-        if not (period.end and clock.latest(period.end) - arrival < SAME_STAY_GAP):
+        if not is_brief(arrival, clock.latest(period.end) if period.end else None):
             arrivals.append(arrival)
     return min((arrival for arrival in arrivals if arrival > since), default=None)
 

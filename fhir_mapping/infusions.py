@@ -1,5 +1,6 @@
 """Vasoactive infusions, with their rates in µg/kg/min where the record allows."""
 
+import re
 from bisect import bisect_right
 from datetime import timedelta
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from scoring.ventilation import STILL_RUNNING
 _DRUGS = {drug.value: drug for drug in Drug}
 _SCORED_BY_RATE = {Drug.NOREPINEPHRINE, Drug.EPINEPHRINE, Drug.DOPAMINE}
 _SHORTEST_INFUSION = timedelta(minutes=10)
+_PER_TIME = re.compile(r"g/.*(min|h)", re.IGNORECASE)
 _NOT_GIVEN = {"not-done", "entered-in-error"}
 
 
@@ -84,6 +86,9 @@ def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None
 
 
 def _rate(dosage: Dosage) -> tuple[float | None, str]:
+    """Some charts give the drug's rate as the dose, and the pump's mL/h as the rate."""
+    if (dose := dosage.dose) and isinstance(dose.value, float) and _PER_TIME.search(_unit(dose)):
+        return dose.value, _unit(dose)
     if ratio := dosage.rate_ratio:
         amount, per = ratio.numerator.value, ratio.denominator.value or 1.0
         if isinstance(amount, float) and isinstance(per, float):

@@ -45,7 +45,9 @@ HINDSIGHT_SECTIONS = {"8648-8", "10183-2", "75311-1", "10184-0", "11535-2", "783
 # LOINC has hundreds of specialties' variants, and many sites code note types locally.
 _NAMES = {
     NoteKind.OTHER: r"death|deceased|progress|follow|nurs|summary",
-    NoteKind.HISTORY_AND_PHYSICAL: r"\bh ?& ?p\b|history (and|&) physical|admission (\w+ )?note",
+    NoteKind.HISTORY_AND_PHYSICAL: (
+        r"\bh ?(&|and) ?p\b|history (and|&) physical|admission (\w+ )?note|icu admission$"
+    ),
     NoteKind.TRIAGE: r"triage",
     NoteKind.EMERGENCY: r"\b(ed|emergency (department|medicine|room)) (\w+ )?notes?\b",
     NoteKind.CONSULT: r"\bconsult",

@@ -27,6 +27,7 @@ _OBSERVED = {
     *("blood_pressure", "activity", "specimen_type", "crrt", "airway", "intubation", "extubation"),
     *("ventilator_mode", "ventilator_setting", "oxygen_device"),
 } - _OF_ANY_DATE
+_VITAL_SIGNS_PANEL = "85353-1"
 _SEARCHED_SYSTEMS = ("loinc", "snomed", "mimic-chart", "mimic-item")
 
 
@@ -123,7 +124,7 @@ def _by_code(table: CodeTable) -> tuple[Query, ...]:
 
     flowsheet = replace(_observations("coded"), supplies=(Source.VENTILATION, Source.URINE))
     return (
-        *_in_lists(flowsheet, codes(_OBSERVED)),
+        *_in_lists(flowsheet, [_VITAL_SIGNS_PANEL, *codes(_OBSERVED)]),
         *_in_lists(Query("standing", r.Observation), codes(_OF_ANY_DATE)),
     )
 

@@ -98,6 +98,7 @@ class Component(Element, frozen=True):
     value_string: str = ""
     value_boolean: bool | None = None
     value_codeable_concept: CodeableConcept | None = None
+    data_absent_reason: CodeableConcept | None = None
 
 
 class Observation(Clinical, frozen=True):
@@ -163,8 +164,8 @@ class MedicationUse(Clinical, frozen=True):
 
 
 class Dosage(Element, frozen=True):
-    text: str = ""
     route: CodeableConcept = _NO_CODE
+    dose: Quantity | None = None
     rate_quantity: Quantity | None = None
     rate_ratio: Ratio | None = None
 
@@ -200,6 +201,7 @@ class ServiceRequest(Clinical, frozen=True):
     intent: str = ""
     do_not_perform: bool = False
     code: CodeableConcept = _NO_CODE
+    order_detail: tuple[CodeableConcept, ...] = ()
     occurrence_date_time: str = ""
     occurrence_period: Period = _NO_PERIOD
     authored_on: str = ""
@@ -223,6 +225,7 @@ class Consent(Clinical, frozen=True):
     subject: Reference = field(name="patient", default=_NOBODY)
     category: tuple[CodeableConcept, ...] = ()
     date_time: str = ""
+    policy_rule: CodeableConcept = _NO_CODE
     provision: Provision = Provision()
 
 
@@ -233,7 +236,6 @@ class Flag(Clinical, frozen=True):
 
 class DocumentContent(Element, frozen=True):
     attachment: Attachment = Attachment()
-    format: Coding = Coding()
 
 
 class DocumentContext(Element, frozen=True):
@@ -251,7 +253,6 @@ class DocumentReference(Clinical, frozen=True):
     type: CodeableConcept = _NO_CODE
     category: tuple[CodeableConcept, ...] = ()
     date: str = ""
-    description: str = ""
     relates_to: tuple[DocumentRelation, ...] = ()
     content: tuple[DocumentContent, ...] = ()
     context: DocumentContext = DocumentContext()
@@ -266,7 +267,6 @@ class Issue(Element, frozen=True):
     severity: str = ""
     code: str = ""
     details: CodeableConcept = _NO_CODE
-    diagnostics: str = ""
 
 
 class OperationOutcome(Resource, frozen=True):

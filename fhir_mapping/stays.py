@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fhir_mapping.admissions import Admission, find_admissions, is_emergency_visit
 from fhir_mapping.datatypes import CodeableConcept, codes_of
-from fhir_mapping.icu_periods import IcuPeriod
+from fhir_mapping.icu_periods import IcuPeriod, is_brief
 from fhir_mapping.icu_units import (
     has_mimic_identifier,
     is_icu_encounter,
@@ -153,7 +153,8 @@ def _joined(periods: list[IcuPeriod]) -> list[IcuPeriod]:
             joined.append(period)
         else:
             # An entry that is still open outlasts a bed's or a room's that has closed within it.
-            still_open = last.end is None and last.encounter is period.encounter
+            within = last.encounter is period.encounter or is_brief(period.start, period.end)
+            still_open = last.end is None and within
             end = None if still_open else period.end and max(last.end or period.end, period.end)
             joined[-1] = last._replace(end=end, unit=period.unit or last.unit)
     return joined

@@ -61,8 +61,7 @@ def affirms(part: Valued, codes: CodeTable) -> bool:
     """Whether an Observation whose code is itself a finding says that the finding is there."""
     if (said := yes_or_no(part, codes)) is not None:
         return said
-    absent = isinstance(part, Observation) and part.data_absent_reason
-    return not (absent or wordings(part) or plain_number(part) == 0)
+    return not (part.data_absent_reason or wordings(part) or plain_number(part) == 0)
 
 
 def pressures(part: Valued) -> tuple[float, float] | None:
@@ -109,11 +108,8 @@ def _scale(concept: Concept, part: Valued, codes: CodeTable) -> float | Why | No
     texts = wordings(part)
     coded = codes.find(part.value_codeable_concept or CodeableConcept(text=part.value_string))
     scores = [s for text in texts if (s := answers.score(concept.name, text)) is not None]
-    if concept.name == "gcs_verbal":
-        absent = isinstance(part, Observation) and part.data_absent_reason
-        reasons = absent.wordings if absent else []
-        if 0 in scores or any(answers.score(concept.name, text) == 0 for text in reasons):
-            return float(VERBAL_UNTESTABLE)
+    if concept.name == "gcs_verbal" and (0 in scores or (part.data_absent_reason and not texts)):
+        return float(VERBAL_UNTESTABLE)
     if coded and coded.name == "score":
         return float(coded.answer)
     return scores[0] if scores else Why.NOT_UNDERSTOOD if texts else None

@@ -6,11 +6,13 @@ import msgspec
 import pytest
 
 from fhir_mapping.decoding import decode
+from fhir_mapping.findings import Findings, Why
 from fhir_mapping.notes import add_note
 from fhir_mapping.record import Record
 from fhir_mapping.site import Site
 from scoring.builder import ChartBuilder
 from scoring.chart import Note, Section, Stay
+from tests import resources as r
 
 START = datetime(2027, 1, 10, 8, tzinfo=UTC)
 STAY = Stay(
@@ -77,6 +79,8 @@ USED = {
     "of the emergency visit": document(type=loinc("34111-5"), hour=-8, encounter="ed"),
     "a consult": document(type=loinc("78496-7"), encounter="icu"),
     "named locally": document(type={"text": "H&P"}),
+    "named in words": document(type={"text": "H and P"}),
+    "named for the ICU": document(type={"text": "ICU Admission"}),
     "an ED note named locally": document(type={"text": "ED Provider Notes"}),
     "by its category": document(type={"text": "Note 7"}, category=[loinc("34117-2")]),
 }
@@ -178,3 +182,10 @@ def test_an_unreadable_note_matters_only_if_it_could_add_something():
     lost = document("consult", attachments=[{"url": "Binary/gone"}], type=loinc("11488-4"))
     assert read(document(), lost).note_unreadable
     assert read(document(text=ALL_FIVE), lost).note_unreadable is None
+
+
+def test_a_note_with_no_headings_is_reported():
+    findings = Findings()
+    prose = document(text="Septic shock.", subject=r.ref("Patient/p1"), date=r.at(1))
+    assert r.chart_of(prose, findings=findings).note is None
+    assert [dropped.why for dropped in findings.dropped] == [Why.NO_SECTIONS]

@@ -109,6 +109,33 @@ def test_a_trip_to_the_scanner_does_not_end_an_open_stay():
     assert hours(encounter("h", 0, location=[place("icu", 0), place("4w", 3, 4)])) == [(0, None)]
 
 
+@pytest.mark.parametrize(
+    "resources",
+    [
+        [encounter("h", 0, location=[place("icu", 0)]), encounter("theatre", 5, 7)],
+        [icu_encounter(), encounter("theatre", 5, 7)],
+        [
+            encounter("h", -3, location=[place("icu", 0)]),
+            encounter("round", 5, 7, partOf=ref("Encounter/h"), location=[place("icu")]),
+        ],
+        *(
+            [
+                encounter("ed", -8, end, **{"class": {"system": ACT, "code": "EMER"}}),
+                icu_encounter(partOf=ref("Encounter/ed")),
+            ]
+            for end in (-1, 0.5)
+        ),
+    ],
+)
+def test_another_encounters_end_is_not_the_stays(resources):
+    assert hours(*resources) == [(0, None)]
+
+
+def test_admitting_procedure_may_come_just_before_the_registration():
+    fields = {"status": "completed", "code": coded(SNOMED, "305351004"), "performedDateTime": at(0)}
+    assert hours(encounter("h", 0.2), resource("Procedure", **fields)) == [(0, None)]
+
+
 def test_a_stay_with_no_location_of_its_own_ends_on_reaching_a_ward():
     moved = {"location": [place("ward", 10)]}
     admitted = resource(
@@ -138,6 +165,7 @@ def test_admitting_procedure_starts_a_stay(holder):
         icu_encounter(period={"start": "2024-03-01"}),
         icu_encounter(period={"start": "2024-03-01T08:00:00"}),
         icu_encounter(period=None),
+        encounter("h", -99, location=[place("icu", period={"end": at(-50)}), place("icu", 0)]),
         icu_encounter(end=-1),
         icu_encounter(status="finished"),
     ],

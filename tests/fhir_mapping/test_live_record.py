@@ -75,10 +75,12 @@ def uncategorised():
         if "coding" in observation["code"]:
             del observation["category"]
     same = {name: observation[name] for name in ("subject", "effectiveDateTime")}
+    pulse = {"code": r.coded(r.LOINC, "8867-4"), "valueInteger": 177}
     activity = {"code": r.coded(r.LOINC, "38223-4"), "valueInteger": 3}
     return [
         *resources,
         r.observation("38228-3", component=[activity], **same),
+        r.observation("85353-1", component=[pulse], **same),
         r.observation("75320-2", r.coded(r.SNOMED, "304253006"), **same),
     ]
 

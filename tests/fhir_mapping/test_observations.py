@@ -298,3 +298,13 @@ def test_activity_from_a_finding_a_word_or_a_mobility_level():
     assert feature("bedbound", observation(coded(chart, "224084"), "Bed as Chair")) == 0
     assert feature("bedbound", observation(coded(chart, "229321"), 2)) == 1
     assert feature("bedbound", observation(coded(chart, "224084"), "Unable to walk")) is None
+
+
+@pytest.mark.parametrize("as_component", [False, True])
+def test_a_verbal_response_that_is_absent_is_estimated_not_taken_as_normal(as_component):
+    absent = {"code": coded(LOINC, "9270-0"), "dataAbsentReason": coded("urn:x", "not-applicable")}
+    verbal = (
+        observation("35088-4", component=[absent]) if as_component else observation("") | absent
+    )
+    chart = chart_of(observation("9267-6", 1), observation("9268-4", 1), verbal)
+    assert day_one(chart)["gcs_min"].value == 3

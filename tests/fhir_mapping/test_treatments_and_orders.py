@@ -92,6 +92,11 @@ def once(code, hour, **fields):
         ([order(CPR, 1)], None),
         ([order(CPR, 1, doNotPerform=True)], 1),
         ([order(DNR, 1, doNotPerform=True)], 1),
+        ([order(coded(LOINC, "100822-6"), 1, orderDetail=[coded(LOINC, "LA33471-6")])], 1),
+        ([consent(None, policyRule=DNR)], 1),
+        ([order(coded(LOINC, "100822-6"), 1, doNotPerform=True)], 1),
+        ([resource("Flag", status="active", code=DNR), order(FULL, -9000)], 1),
+        ([resource("Flag", status="active", code=DNR), order(FULL, -100)], 0),
         ([consent({"type": "deny", "code": [CPR]})], 1),
         ([consent({"type": "deny", "code": [FULL]})], 1),
         ([consent({"type": "permit", "code": [CPR]})], 0),
@@ -235,6 +240,15 @@ def infusion(name, rate, unit, hour=2, **fields):
         (infusion("Levophed 4 mg/250 mL", 8, "mcg/min"), 0.1),
         (infusion("Noradrenaline", 0.48, "mg/h"), 0.1),
         (infusion("Norepinephrine", 30, "mL/h"), None),
+        (
+            infusion(
+                "Norepinephrine",
+                None,
+                None,
+                dosage={"dose": quantity(0.2, "mcg/kg/min"), "rateQuantity": quantity(30, "mL/h")},
+            ),
+            0.2,
+        ),
         (infusion("Norepinephrine", 30, "ug/kg/min"), None),
         (
             infusion(
@@ -260,6 +274,7 @@ def test_vasopressor_rate(given, rate):
     "given",
     [
         infusion("Epinephrine 1 mg", None, None),
+        infusion("Epinephrine", None, None, dosage={"dose": quantity(10, "ug/kg")}),
         infusion("Bupivacaine-epinephrine", 8, "mL/h"),
         infusion("Phenylephrine 2.5 % Ophth Soln", None, None, status="in-progress"),
         infusion("Norepinephrine", 0.1, "ug/kg/min", status="not-done"),
@@ -307,10 +322,10 @@ def test_condition_timing(given, timing):
     assert [diagnosis.timing for diagnosis in chart.diagnoses] == ([timing] if timing else [])
 
 
-def test_a_comorbidity_taken_for_a_discharge_code_is_reported():
-    findings = Findings()
-    chart_of(*VISITS, condition(encounter=NOW), findings=findings)
-    assert [dropped.why for dropped in findings.dropped] == [Why.DISCHARGE_CODE]
+def test_a_diagnosis_that_may_have_been_known_on_day_one_is_reported():
+    findings, unsure = Findings(), (condition(encounter=NOW), condition(recordedDate="2024-03-02"))
+    chart_of(*VISITS, *unsure, findings=findings)
+    assert [dropped.why for dropped in findings.dropped] == [Why.DISCHARGE_CODE, Why.DATE_ONLY]
 
 
 @pytest.mark.parametrize(
