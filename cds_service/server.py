@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
 
 from scoring.errors import InputError
 
@@ -29,7 +30,7 @@ def run(app_factory: Callable[[], "Flask"], host: str, port: int, workers: int =
     options = {
         "bind": f"{url_host(host)}:{port}",
         "workers": workers,
-        "worker_class": "gthread",
+        "worker_class": _Worker,
         "threads": THREADS,
         "timeout": FIRST_START_SECONDS,
         "graceful_timeout": 30,
@@ -84,6 +85,18 @@ class _Server(BaseApplication):  # type: ignore[misc]
             # The master says it once. Gunicorn's own way ends in a traceback if two workers fail.
             self._refusals.put(str(error))
             os.kill(self._master, signal.SIGTERM)
+            sys.exit()
+
+
+class _Worker(ThreadWorker):  # type: ignore[misc]
+    alive: bool
+
+    def handle_quit(self, sig: int, frame: object) -> None:
+        """Stop as on SIGTERM. Ctrl-C arrives twice, and gunicorn's own handler then deadlocks."""
+        if self.booted:
+            self.handle_exit(sig, frame)
+        elif self.alive:
+            self.alive = False
             sys.exit()
 
 

@@ -1,6 +1,7 @@
 """What the demo says in the terminal once it is up."""
 
 import webbrowser
+from threading import Event
 from urllib.parse import urlencode
 
 from rich.console import Console, Group
@@ -16,6 +17,16 @@ from cds_service.settings import SANDBOX
 
 
 def welcome(service: Service, open_browser: bool) -> None:
+    stopped = Event()
+    service.on_close(stopped.set)
+    try:
+        _open_the_ward(service, open_browser)
+    except Exception:
+        if not stopped.is_set():  # after Ctrl-C, the work in hand is bound to fail
+            raise
+
+
+def _open_the_ward(service: Service, open_browser: bool) -> None:
     """The ward is scored first, so that it is full when it opens."""
     schedule.run_once(service)
     service.on_close(schedule.start(service).shutdown)

@@ -1,6 +1,8 @@
 """The `demo` command as a newcomer meets it: in the terminal, and then in a browser."""
 
+import os
 import re
+import signal
 import subprocess
 from itertools import takewhile
 from typing import NamedTuple
@@ -31,13 +33,14 @@ def demo(tmp_path_factory):
     # The demo must leave alone the store that a real service on this machine is set to use.
     variables = {"TMPDIR": str(folder), "ICU_RISK_DATABASE_URL": f"sqlite:///{folder}/real.db"}
     variables["COLUMNS"] = "130"
-    with icu_risk(["demo", "--port", port], variables, stdout=subprocess.PIPE) as process:
+    in_a_terminal = {"stdout": subprocess.PIPE, "start_new_session": True}
+    with icu_risk(["demo", "--port", port], variables, **in_a_terminal) as process:
         try:
             said = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
             (database,) = folder.glob("**/*.db")
             yield Demo(f"http://127.0.0.1:{port}", said, f"sqlite:///{database}")
         finally:
-            process.terminate()
+            os.killpg(process.pid, signal.SIGINT)  # Ctrl-C reaches the worker too
     assert not list(folder.glob("**/*.db"))
 
 
