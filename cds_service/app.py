@@ -53,7 +53,7 @@ def _refuse_other_hosts() -> None:
 
 
 def _refusal(error: HTTPException) -> Response:
-    if request.url_rule is None and request.accept_mimetypes.best == "text/html":
+    if request.url_rule is None and "text/html" in request.accept_mimetypes.values():
         return error_page(error)
     reply = error_reply(error.code or 500, error.description or error.name)
     reply.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")

@@ -81,7 +81,12 @@ def reproduce(settings: "Settings", assessment_id: str) -> None:
 @store.command()
 @click.option("--patient", help="Only this patient id.")
 @click.option("--user", help="Only this user, such as Practitioner/7.")
-@click.option("--since", type=click.DateTime(), help="Only from this time on, in UTC.")
+@click.option(
+    "--since",
+    type=datetime.fromisoformat,
+    metavar="TIME",
+    help="Only from this ISO 8601 date or time on; in UTC, unless it has an offset.",
+)
 @with_settings
 def audit(
     settings: "Settings", patient: str | None, user: str | None, since: datetime | None
@@ -90,7 +95,7 @@ def audit(
     from cds_service.store.audit import Entry
 
     with _open(settings).read() as tx:
-        entries = tx.audit.trail(patient, user, since and since.replace(tzinfo=UTC))
+        entries = tx.audit.trail(patient, user, since and since.replace(tzinfo=since.tzinfo or UTC))
         write_csv(sys.stdout, Entry.__struct_fields__, map(msgspec.to_builtins, entries))
 
 

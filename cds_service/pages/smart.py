@@ -147,8 +147,9 @@ def _current(viewer: access.Viewer, launched: _Launch) -> Saved | None:
         found = [s for s in history if s.scope.server == viewer.server and s.confirmed_at > since]
         found += [bed.saved for bed in beds if bed.saved and bed.stay.patient == launched.patient]
         # The scheduler goes on reading a stay that has ended, which must not pass for the next.
-        ongoing = [saved for saved in found if not standing(tx, saved).ended]
-    return max(ongoing, key=lambda saved: saved.confirmed_at, default=None)
+        if not current_service().settings.site.score_finished_stays:
+            found = [saved for saved in found if not standing(tx, saved).ended]
+    return max(found, key=lambda saved: saved.confirmed_at, default=None)
 
 
 def _redeem(client: FlaskOAuth2App) -> _Launch:

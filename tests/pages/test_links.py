@@ -91,7 +91,8 @@ def test_pages_and_refusals_are_neither_cached_nor_framed_and_run_nothing_inline
 
 
 def test_a_browser_at_a_wrong_address_gets_a_page(hospital):
-    page = hospital.browser.get("/wards", headers={"Accept": "text/html,*/*;q=0.8"})
+    as_chromium = {"Accept": "text/html,*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"}
+    page = hospital.browser.get("/wards", headers=as_chromium)
     assert (page.status_code, text_of(page, "//nav")) == (404, "Ward")
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert hospital.browser.get("/wards").json["resourceType"] == "OperationOutcome"

@@ -79,3 +79,13 @@ def test_prune_needs_a_retention(store):
 def test_a_misspelt_store_is_not_taken_for_an_empty_one(url, tmp_path):
     assert "there is no store at" in run("audit").output
     assert not list(tmp_path.iterdir())
+
+
+def test_the_trails_own_times_can_be_given_as_since(store):
+    save(store, chart())
+    run("list", "p1")
+    run("list", "p1")
+    _, second = table("audit")
+    assert table("audit", "--since", second["at"]) == [second]
+    assert len(table("audit", "--since", "2020-01-01")) == 2
+    assert run("audit", "--since", "yesterday").exit_code == 2
