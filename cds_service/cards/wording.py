@@ -149,7 +149,15 @@ def cautions(score: GraceScore, stay: Stay) -> list[str]:
     return [caution for caution, applies in said.items() if applies]
 
 
+def note_has_weight(score: GraceScore) -> bool:
+    """A site's refit gives the note none if it adds nothing there."""
+    note = score.inputs["note_score"]
+    return bool(note.points or note.excess_points)
+
+
 def mortality_model(score: GraceScore) -> str:
+    if not note_has_weight(score):
+        return "GRACE-ICU with no weight on the note"
     remark = f" ({score.note.remark})" if score.note.remark else ""
     return f"GRACE-ICU {NOTE_MODELS[score.note.model]}{remark}"
 

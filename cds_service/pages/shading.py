@@ -6,6 +6,7 @@ from math import ceil, copysign
 from threading import Lock
 from typing import NamedTuple
 
+from cds_service.cards.wording import note_has_weight
 from cds_service.service import Service
 from cds_service.store.notes import note_digest
 from scoring.assessment import Assessment, GraceScore
@@ -46,7 +47,7 @@ def note_view(
         for section in Section
         if section in note.sections
     }
-    if not isinstance(score, GraceScore) or score.note.probability is None:
+    if not (isinstance(score, GraceScore) and _note_counts(score)):
         return NoteView(plain, shaded=False, waiting=False)
     with service.store.read() as tx:
         shading = tx.notes.get(note, version, Shading)
@@ -58,6 +59,10 @@ def note_view(
     if start:
         _queue(service, model, note)
     return NoteView(plain, shaded=False, waiting=True)
+
+
+def _note_counts(score: GraceScore) -> bool:
+    return score.note.probability is not None and note_has_weight(score)
 
 
 def phrases(shading: Shading) -> dict[Section, list[Phrase]]:

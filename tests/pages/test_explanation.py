@@ -65,6 +65,7 @@ def test_an_input_that_a_refit_gave_no_weight_has_an_axis_of_no_length(hospital)
     swap(hospital, grace_icu=replace(PUBLISHED, nomogram=replace(PUBLISHED.nomogram, terms=terms)))
     _, page = hospital.open(chart_of())
     assert text_of(page, "//tr[th='Admission note']/td[position() > 1]") == "0.0"
+    assert "no weight on the note" in text_of(page, MORTALITY)
 
 
 def test_trends_mark_the_values_that_were_used_and_the_sources_name_them(hospital):
