@@ -15,6 +15,7 @@ from scoring.plos import PROLONGED_DAYS
 from training.datasets import Case
 
 ROWS_AT_A_TIME = 2000
+PROLONGED = "prolonged"
 
 DESCRIPTION: dict[str, pl.DataType] = {
     "dataset": pl.String(),
@@ -28,7 +29,7 @@ DESCRIPTION: dict[str, pl.DataType] = {
     "died_in_hospital": pl.Boolean(),
     "died_in_icu": pl.Boolean(),
     "icu_days": pl.Float64(),
-    "prolonged": pl.Boolean(),
+    PROLONGED: pl.Boolean(),
     "reached_24h": pl.Boolean(),
     "readable": pl.Boolean(),
     "grace_scorable": pl.Boolean(),
@@ -88,7 +89,7 @@ def _row(case: Case, conventions: Conventions) -> dict[str, object]:
         "died_in_hospital": case.died_in_hospital,
         "died_in_icu": case.died_in_icu,
         "icu_days": days,
-        "prolonged": None if days is None else days > PROLONGED_DAYS,
+        PROLONGED: None if days is None else days > PROLONGED_DAYS,
         "reached_24h": not chart.stay.ended_on_day_one,
         "readable": chart.unreadable is None,
         "grace_scorable": bool(grace),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from training.table import with_features
+from training.table import PROLONGED, with_features
 
 NOTHING = "–"
 
@@ -76,7 +76,7 @@ PLOS_ROWS = (
     _count("Female", _col("female")),
     _mean("SAPS II", _col("saps_ii")),
     _median("Days in ICU", _col("icu_days"), 1),
-    _count("Over three days in ICU", _col("prolonged")),
+    _count("Over three days in ICU", _col(PROLONGED)),
 )
 
 

@@ -12,7 +12,10 @@ from sklearn.metrics import roc_auc_score
 from cds_service.cli import main
 from scoring.errors import InputError
 from tests.training.test_metrics import sample
+from training.evaluation.metrics import Estimate
 from training.evaluation.predictions import Outside, read_predictions
+from training.evaluation.report import Section, Table
+from training.evaluation.terminal import print_section
 
 CLEAN = "stay,outcome,risk\na,1,0.75\nb,0,0.125\nc,0,\n"
 
@@ -118,3 +121,10 @@ def test_outside_risks_follow_their_stays_and_never_replace_a_feature(tmp_path):
 def test_outside_risks_that_cannot_be_matched_are_refused(tmp_path, stays, cause):
     with pytest.raises(InputError, match=cause):
         Outside.read(written(tmp_path, CLEAN)).joined(pl.DataFrame({"stay": stays}))
+
+
+def test_a_wide_table_is_printed_with_each_estimate_on_one_line(capsys):
+    row = dict.fromkeys("abcde", Estimate(0.5, 0.4, 0.6))
+    table = Table("Wide", [{"Design": f"Design {number}", **row} for number in range(5)])
+    print_section(Section("Summary", [table]))
+    assert capsys.readouterr().out.count("0.500 (0.400 to 0.600)") == 25

@@ -27,11 +27,13 @@ def read_cases(path: Path, site: Site | None = None) -> Iterator[Case]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     tables = find_tables(path)
-    for telling, read in _LAYOUTS:
-        if not telling.isdisjoint(tables):
-            with open_database(path) as database:
-                yield from read(database)
-            return
+    readers = [read for telling, read in _LAYOUTS if not telling.isdisjoint(tables)]
+    if len(readers) > 1:
+        raise InputError(f"{path} holds both eICU and MIMIC: name the folder of one")
+    if readers:
+        with open_database(path) as database:
+            yield from readers[0](database)
+        return
     try:
         files = list_files([path])
     except InputError as error:

@@ -30,6 +30,10 @@ def logit(risk: Floats) -> Floats:
     return np.asarray(special.logit(np.clip(risk, CERTAIN, 1 - CERTAIN)))
 
 
+def deviance(outcome: Floats, log_odds: Floats) -> float:
+    return 2 * float((np.logaddexp(0, log_odds) - outcome * log_odds).sum())
+
+
 def with_intercept(*columns: Floats) -> Floats:
     """Each of `columns` is one column, or a matrix of any number of them."""
     return np.column_stack([np.ones(len(columns[0])), *columns])

@@ -1,12 +1,14 @@
 """A report's section on the terminal."""
 
+from collections.abc import Iterator
+
 from rich import box
 from rich import table as grid
 from rich.console import Console
 
 from training.evaluation.report import Caution, Section, Table, Text, interval, shown
 
-MOST_COLUMNS = 5
+MOST_COLUMNS, MOST_TURNED = 5, 2
 
 
 def print_section(section: Section) -> None:
@@ -14,22 +16,25 @@ def print_section(section: Section) -> None:
     for block in section.blocks:
         match block:
             case Table():
-                console.print(_grid(block))
+                console.print(*_grids(block))
             case Caution():
                 console.print(f"Caution: {block.text}")
             case Text():
                 console.print(block.text)
 
 
-def _grid(table: Table) -> grid.Table:
-    """A table that would be too wide is turned on its side."""
+def _grids(table: Table) -> Iterator[grid.Table]:
+    """A table that would be too wide is turned on its side, and then printed in parts."""
     turned = len(table.columns) > MOST_COLUMNS
     cells = [[row.get(column) for column in table.columns] for row in table.rows]
     words = [[f"{shown(c)} ({interval(c)})" if interval(c) else shown(c) for c in r] for r in cells]
-    lines = [table.columns, *words]
-    headings, *rows = zip(*lines, strict=True) if turned else lines
-    columns = (grid.Column(heading, overflow="fold") for heading in headings)
-    drawn = grid.Table(*columns, title=table.title, title_justify="left", box=box.SIMPLE_HEAD)
-    for row in rows:
-        drawn.add_row(*row)
-    return drawn
+    lines = list(zip(table.columns, *words, strict=True)) if turned else [table.columns, *words]
+    width = MOST_TURNED if turned else MOST_COLUMNS
+    for start in range(1, len(lines[0]), width):
+        headings, *rows = ([line[0], *line[start : start + width]] for line in lines)
+        columns = (grid.Column(heading, overflow="fold") for heading in headings)
+        title = table.title if start == 1 else None
+        drawn = grid.Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+        for row in rows:
+            drawn.add_row(*row)
+        yield drawn

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 from training import splits
-from training.evaluation.regression import Floats, expit, fit, with_intercept
+from training.evaluation.regression import Floats, deviance, expit, fit, with_intercept
 from training.grace.candidates import Imputer, candidates
 from training.grace.columns import DIED, NOTE_SCORE, deaths
 
@@ -80,10 +79,8 @@ def stepwise(inputs: dict[str, Floats], outcome: Floats) -> dict[str, float]:
     def fitted(names: Sequence[str]) -> tuple[float, dict[str, float]]:
         design = np.column_stack([np.ones(len(outcome)), *(inputs[name] for name in names)])
         coefficients = fit(design, outcome)
-        log_odds = design @ coefficients
-        deviance = 2 * (np.logaddexp(0, log_odds) - outcome * log_odds).sum()
         weights = dict(zip(names, coefficients[1:].tolist(), strict=True))
-        return deviance + 2 * len(coefficients), weights
+        return deviance(outcome, design @ coefficients) + 2 * len(coefficients), weights
 
     aic, chosen = fitted(list(inputs))
     while inputs:
@@ -109,9 +106,7 @@ def _deviances(
 ) -> list[float]:
     matrix = inputs.to_numpy()
     models = (_lasso(matrix[train], outcome[train], penalty) for penalty in PENALTIES)
-    return [
-        2 * log_loss(outcome[test], m.predict_proba(matrix[test]), labels=(0, 1)) for m in models
-    ]
+    return [deviance(outcome[test], m.decision_function(matrix[test])) / len(test) for m in models]
 
 
 def _lasso(inputs: Floats, outcome: Floats, penalty: float) -> LogisticRegression:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import log_loss
 
 from scoring.grace_icu import AXES, NEUTRAL_NOTE_SCORE, PUBLISHED
 from scoring.notes.link import FittedLink
 from training.evaluation import metrics
 from training.evaluation.metrics import Estimate
-from training.evaluation.regression import Floats, expit, fit, logit
+from training.evaluation.regression import Floats, deviance, fit, logit
 from training.grace.columns import NOTE_SCORE, deaths
 from training.grace.nomogram import risks
 
@@ -32,14 +31,14 @@ def fit_link(
     """
     died = deaths(cohort)
 
-    def deviance(link: FittedLink) -> float:
+    def misfit(link: FittedLink) -> float:
         offset = logit(grace_risk(cohort, scores(link, probability)))
         (intercept,) = fit(np.ones((len(died), 1)), died, offset)
-        return 2 * float(log_loss(died, expit(intercept + offset), normalize=False))
+        return deviance(died, intercept + offset)
 
     mean = round(float(probability.mean()), 6)
     links = [FittedLink(mean, weight, span) for weight in sorted(weights)]
-    deviances = {link: deviance(link) for link in links}
+    deviances = {link: misfit(link) for link in links}
     return next(link for link in links if deviances[link] <= min(deviances.values()) + 1)
 
 

@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 from training.evaluation import regression
 from training.evaluation.regression import Floats, expit, with_intercept
 from training.plos.selection import INNER_FOLDS, Choice, Fitted
-from training.plos.stays import OUTCOME, Stays, pool
+from training.plos.stays import Stays, pool
 from training.splits import folds
+from training.table import PROLONGED
 
 _WORDS = HashingVectorizer(n_features=2**14, binary=True, alternate_sign=False, norm=None)
 
@@ -20,7 +21,7 @@ def with_note(fitted: Fitted, training: Stays, test: Stays) -> Floats:
     """Stacks a bag-of-words model on the chosen one, weighting both by out-of-fold log-odds."""
     known, new = (_WORDS.transform(_text(stays.table)) for stays in (training, test))
     reader = make_pipeline(TfidfTransformer(), LogisticRegression(solver="liblinear"))
-    inner = list(folds(training.table, OUTCOME, INNER_FOLDS))
+    inner = list(folds(training.table, PROLONGED, INNER_FOLDS))
     held_out = cross_val_predict(
         reader, known, training.outcome, cv=inner, method="decision_function"
     )

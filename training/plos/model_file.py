@@ -12,7 +12,8 @@ from training.evaluation import metrics
 from training.evaluation.provenance import provenance
 from training.plos.nested import SELECTED, Fold, cross_validate, risks_of
 from training.plos.selection import SERVABLE, Choice, choose
-from training.plos.stays import OUTCOME, Stays
+from training.plos.stays import Stays
+from training.table import PROLONGED
 
 FEWEST_OF_EACH_OUTCOME = 30
 _RECORDED = ("auroc", "brier", "slope", "oe_ratio")
@@ -25,7 +26,7 @@ def train_served(table: pl.DataFrame) -> ModelFile[PlosModel]:
 
 
 def trainable(cohort: cohorts.Cohort) -> Stays:
-    if fault := metrics.shortfall(cohort.table[OUTCOME], OUTCOME, FEWEST_OF_EACH_OUTCOME):
+    if fault := metrics.shortfall(cohort.table[PROLONGED], PROLONGED, FEWEST_OF_EACH_OUTCOME):
         excluded = [f"{step.reason}: {step.excluded:,}" for step in cohort.flow if step.excluded]
         raise InputError(f"{fault} (left out: {'; '.join(excluded) or 'none'})")
     return Stays.of(cohort.table)
@@ -33,11 +34,11 @@ def trainable(cohort: cohorts.Cohort) -> Stays:
 
 def model_file(stays: Stays, choice: Choice, folds: Sequence[Fold]) -> ModelFile[PlosModel]:
     risks = risks_of(folds)
-    held_out = metrics.point(risks[OUTCOME], risks[SELECTED])
+    held_out = metrics.point(risks[PROLONGED], risks[SELECTED])
     figures = {name: round(held_out[name], 3) for name in _RECORDED}
     return ModelFile(
         features=list(known_inputs()),
-        provenance=provenance("icu-risk train plos", stays.table, OUTCOME, figures)
+        provenance=provenance("icu-risk train plos", stays.table, PROLONGED, figures)
         | {"chosen": str(choice), "held_out_by": "one nested cross-validation, by patient"},
         model=choice.fit(stays).served(),
     )

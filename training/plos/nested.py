@@ -12,8 +12,9 @@ from scoring.plos import PlosModel
 from training.plos import challengers
 from training.plos.paper import SAPS, CustomisedSaps, PaperModels
 from training.plos.selection import SERVABLE, UNCONSTRAINED, choose
-from training.plos.stays import OUTCOME, Stays
+from training.plos.stays import Stays
 from training.splits import folds
+from training.table import PROLONGED
 
 OUTER_FOLDS = 5
 SELECTED = "selected"
@@ -39,7 +40,7 @@ class Rivals:
 def cross_validate(
     stays: Stays, seed: int = 0, by_hospital: bool = False, rivals: Rivals | None = None
 ) -> list[Fold]:
-    splits = folds(stays.table, OUTCOME, OUTER_FOLDS, seed, by_hospital)
+    splits = folds(stays.table, PROLONGED, OUTER_FOLDS, seed, by_hospital)
     return list(
         Parallel()(
             delayed(_fold)(number, stays, *split, by_hospital, rivals)
@@ -73,5 +74,5 @@ def _fold(
             risks[WITH_NOTE] = challengers.with_note(fitted, training, test)
         if others := list(rivals.others):
             risks[POOLED] = challengers.with_pooled_data(winner, training, others, test)
-    held_out = test.table.select("stay", "patient", OUTCOME, fold=number).with_columns(**risks)
+    held_out = test.table.select("stay", "patient", PROLONGED, fold=number).with_columns(**risks)
     return Fold(held_out, winner.family, fitted.served())

@@ -21,9 +21,8 @@ from sklearn.svm import SVC
 from scoring import saps_ii
 from training.evaluation import regression
 from training.evaluation.regression import Floats, expit, with_intercept
-from training.plos.stays import OUTCOME
 from training.splits import folds
-from training.table import with_features
+from training.table import PROLONGED, with_features
 
 SAPS = "customised_saps_ii"
 
@@ -81,7 +80,7 @@ class CustomisedSaps:
     """logit(risk) = b0 + b1 x S + b2 x ln(S + 1), refitted for a prolonged stay."""
 
     def __init__(self, table: pl.DataFrame) -> None:
-        outcome = table[OUTCOME].cast(pl.Float64).to_numpy()
+        outcome = table[PROLONGED].cast(pl.Float64).to_numpy()
         self.coefficients = regression.fit(self._design(table), outcome)
 
     def risk(self, table: pl.DataFrame) -> Floats:
@@ -130,11 +129,11 @@ def _fit(method: Method, table: pl.DataFrame, search: bool) -> Any:
         ]
     )
     pipeline.set_params(**{p: 0 for p in pipeline.get_params() if p.endswith("random_state")})
-    inputs, outcome = _inputs(table), table[OUTCOME].to_numpy()
+    inputs, outcome = _inputs(table), table[PROLONGED].to_numpy()
     # The paper leaves the MLP at scikit-learn's 200 iterations, which L-BFGS uses up.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         if not search:
             return pipeline.fit(inputs, outcome)
         grid = {f"model__{key}": values for key, values in method.grid.items()}
-        searcher = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=list(folds(table, OUTCOME)))
+        searcher = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=list(folds(table, PROLONGED)))
         return searcher.fit(inputs, outcome).best_estimator_

@@ -13,10 +13,10 @@ from training.evaluation.performance import BRIEF, Validation, account
 from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
 from training.plos import paper
 from training.plos.nested import SELECTED, Fold, risks_of
-from training.plos.stays import OUTCOME, features_of
+from training.plos.stays import features_of
 from training.plos.study import FEWEST_HOSPITALS, CohortStudy, Study
 from training.plos.withheld import TRIALS
-from training.table import with_features
+from training.table import PROLONGED, with_features
 from training.table_one import plos_table
 
 APACHE_DAYS = "apache_iva_icu_days"
@@ -77,10 +77,10 @@ def _summary(study: Study) -> Iterator[Block]:
 
 def _nested(repeats: Sequence[Sequence[Fold]], resamples: int) -> Row:
     risks = pl.concat(
-        risks_of(each).select("patient", OUTCOME, SELECTED, paper.SAPS) for each in repeats
+        risks_of(each).select("patient", PROLONGED, SELECTED, paper.SAPS) for each in repeats
     )
     models = {column: _NAMES[column] for column in (SELECTED, paper.SAPS)}
-    both = Validation(risks, OUTCOME, models, resamples=resamples)
+    both = Validation(risks, PROLONGED, models, resamples=resamples)
     return {
         "Stays": len(risks) // len(repeats),
         **both.cells(SELECTED, ("auroc", "brier", "slope", "oe_ratio")),
@@ -137,7 +137,7 @@ def _means(scored: pl.DataFrame, source: str) -> Row:
     if scored.is_empty():
         return {}
     return {
-        "Observed": metrics.proportion(int(scored[OUTCOME].sum()), len(scored)),
+        "Observed": metrics.proportion(int(scored[PROLONGED].sum()), len(scored)),
         "With the source": float(np.mean(scored[SELECTED].to_numpy())),
         "Without it": float(np.mean(scored[source].to_numpy())),
     }
@@ -154,10 +154,10 @@ def _every_model(part: CohortStudy, resamples: int) -> Iterator[Block]:
     added = [c for c in table.columns if c not in (*part.stays.table.columns, "fold")]
     yield Text("Every model on the same folds: the first repeat, grouped by patient.")
     models = {column: _NAMES.get(column, column) for column in added}
-    yield from account(Validation(table, OUTCOME, models, resamples=resamples))
+    yield from account(Validation(table, PROLONGED, models, resamples=resamples))
     if APACHE_DAYS in table.columns:
         both = table.drop_nulls(APACHE_DAYS)
-        ours, theirs = (metrics.auroc(both[OUTCOME], both[c]) for c in (SELECTED, APACHE_DAYS))
+        ours, theirs = (metrics.auroc(both[PROLONGED], both[c]) for c in (SELECTED, APACHE_DAYS))
         yield Text(
             f"On the {len(both):,} stays for which APACHE IVa predicts the days in ICU, its AUROC "
             f"is {theirs:.3f} and the chosen model's is {ours:.3f}."
@@ -173,7 +173,7 @@ def _protocol(part: CohortStudy, study: Study) -> Iterator[Block]:
     )
     for name, table in part.held_out.items():
         models = {column: label for column, label in _NAMES.items() if column in table.columns}
-        validation = Validation(table, OUTCOME, models, resamples=study.design.resamples)
+        validation = Validation(table, PROLONGED, models, resamples=study.design.resamples)
         yield Table(name, validation.rows((*BRIEF, "eci")), validation.size())
     formula = "{:.2f} {:+.3f} S {:+.2f} ln(S + 1)".format(*fitted.saps.coefficients)
     settings = {paper.LABELS[name]: fitted.settings(name) for name in paper.METHODS}

@@ -14,9 +14,10 @@ from scoring.plos_inputs import MASKS
 from training.evaluation import regression
 from training.evaluation.regression import Floats, expit, with_intercept
 from training.plos.ramps import RAMPS, FittedRidge, Ridge
-from training.plos.stays import OUTCOME, Stays
+from training.plos.stays import Stays
 from training.plos.trees import Boosting, FittedTrees
 from training.splits import folds
+from training.table import PROLONGED
 
 Member: TypeAlias = Ridge | Boosting
 Candidate: TypeAlias = tuple[Member, ...]
@@ -92,7 +93,7 @@ def choose(stays: Stays, families: Families, by_hospital: bool = False) -> list[
     """The best of each family, the winner first. It sees nothing but `stays`."""
     members = {m for candidates in families.values() for each in candidates for m in each}
     held_out = {member: np.empty(len(stays.values)) for member in members}
-    for train, test in folds(stays.table, OUTCOME, INNER_FOLDS, by_hospital=by_hospital):
+    for train, test in folds(stays.table, PROLONGED, INNER_FOLDS, by_hospital=by_hospital):
         training = stays[train]
         for member, log_odds in held_out.items():
             log_odds[test] = member.fit(training).log_odds(stays.values[test])
@@ -100,9 +101,8 @@ def choose(stays: Stays, families: Families, by_hospital: bool = False) -> list[
     def judged(family: str, candidate: Candidate) -> Choice:
         log_odds = np.mean([held_out[member] for member in candidate], axis=0)
         intercept, slope = _calibration(log_odds, stays.outcome)
-        calibrated = intercept + slope * log_odds
-        loss = np.mean(np.logaddexp(0, calibrated) - stays.outcome * calibrated)
-        return Choice(family, candidate, log_odds, intercept, slope, float(loss))
+        loss = regression.deviance(stays.outcome, intercept + slope * log_odds) / 2 / len(log_odds)
+        return Choice(family, candidate, log_odds, intercept, slope, loss)
 
     return _ranked(
         _ranked(judged(family, candidate) for candidate in candidates)[0]

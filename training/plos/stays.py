@@ -11,9 +11,8 @@ from scoring.assessment import Feature
 from scoring.features import Features
 from scoring.plos_inputs import BLOCK_OF, INPUTS, Block, Mask, input_values
 from training.evaluation.regression import Floats
-from training.table import DESCRIPTION
+from training.table import DESCRIPTION, PROLONGED
 
-OUTCOME = "prolonged"
 COLUMN = {name: column for column, name in enumerate(INPUTS)}
 COLUMNS_OF = {block: [COLUMN[n] for n, b in BLOCK_OF.items() if b is block] for block in Block}
 
@@ -34,14 +33,14 @@ class Stays:
 
     @property
     def outcome(self) -> Floats:
-        return self.table[OUTCOME].cast(pl.Float64).to_numpy()
+        return self.table[PROLONGED].cast(pl.Float64).to_numpy()
 
     def __getitem__(self, rows: NDArray[np.intp]) -> "Stays":
         return Stays(self.table[rows], self.values[rows])
 
     def shuffled(self, seed: int) -> "Stays":
         """With each outcome given to another stay, so that there is nothing to learn."""
-        return replace(self, table=self.table.with_columns(pl.col(OUTCOME).shuffle(seed)))
+        return replace(self, table=self.table.with_columns(pl.col(PROLONGED).shuffle(seed)))
 
     def blind_to_hour_24(self) -> "Stays":
         """Among stays of any length, treatment at hour 24 gives away who was still in ICU."""

@@ -22,7 +22,8 @@ from training.evaluation.regression import Floats, expit, fit, logit, with_inter
 from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
 from training.grace.columns import DIED, NOTE_SCORE, STRUCTURED, deaths
 from training.grace.nomogram import PAPER, can_weigh, points, risks
-from training.validation.served import PLOS_RISK, PROLONGED, Served
+from training.table import PROLONGED
+from training.validation.served import PLOS_RISK, Served
 
 FEWEST_EVENTS = 50
 FOLDS = 5

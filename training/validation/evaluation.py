@@ -15,7 +15,8 @@ from training.evaluation.predictions import Outside, read_predictions
 from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
 from training.grace.columns import DIED, NOTE_PROBABILITY, STRUCTURED
 from training.grace.stays import SEVERITY_SCORES, STRUCTURED_CUT_OFF, conventions_table
-from training.validation.served import PLOS_RISK, PROLONGED, Served
+from training.table import PROLONGED
+from training.validation.served import PLOS_RISK, Served
 
 DEATH, LONG_STAY = "Death in hospital", "More than three days in ICU"
 _SAPS_II = pl.col("saps_ii")

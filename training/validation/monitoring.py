@@ -13,6 +13,7 @@ from scoring.plos import PROLONGED_DAYS
 from training.evaluation import figures, metrics
 from training.evaluation.performance import BRIEF, Validation, account
 from training.evaluation.report import Block, Caution, Report, Row, Section, Table, Text
+from training.table import PROLONGED
 
 PERIODS = {"week": "%G week %V", "month": "%Y-%m", "quarter": "%Y Q%q", "year": "%Y"}
 MODELS = {"grace_icu": "GRACE-ICU", "plos": "pLOS"}
@@ -28,7 +29,7 @@ _OUTCOMES = {
     "grace_icu": _column("died_in_hospital"),
     "plos": pl.when(~_column("died_in_icu"))
     .then(_column("icu_days") > PROLONGED_DAYS)
-    .alias("prolonged"),
+    .alias(PROLONGED),
 }
 _DUE = [Status.SCORED.value, Status.INSUFFICIENT_DATA.value]
 _SOMETIMES_ALL_NULL = {

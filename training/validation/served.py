@@ -23,7 +23,7 @@ from training.grace.cautions import note_cautions, published_cautions, seen_befo
 from training.grace.note_scores import NoteScores
 from training.grace.stays import Stays, read_table, with_risks
 
-PROLONGED, PLOS_RISK = "prolonged", "plos"
+PLOS_RISK = "plos"
 _PLOS_SCORED = cohorts.Rule("The model gives no number", pl.col(PLOS_RISK).is_not_null())
 
 

@@ -94,3 +94,11 @@ def test_data_with_no_stay_is_refused(tmp_path):
         list(read_cases(tmp_path))
     with pytest.raises(InputError, match="no ICU stay"):
         feature_table(read_cases(write_mimic_iv(tmp_path, icustays=[])))
+
+
+def test_a_folder_of_several_databases_is_not_read_as_one_of_them(tmp_path):
+    for table in ("eicu/lab.csv", "mimic/icustays.csv"):
+        (tmp_path / table).parent.mkdir()
+        (tmp_path / table).touch()
+    with pytest.raises(InputError, match="both eICU and MIMIC"):
+        next(read_cases(tmp_path))

@@ -14,8 +14,9 @@ from training.evaluation import metrics
 from training.plos import nested, paper
 from training.plos.ramps import RAMPS, Ridge
 from training.plos.selection import choose
-from training.plos.stays import COLUMN, COLUMNS_OF, OUTCOME, Stays
+from training.plos.stays import COLUMN, COLUMNS_OF, Stays
 from training.plos.trees import Boosting
+from training.table import PROLONGED
 
 ONE_RIDGE = {"Ridge": [(Ridge(5),)]}
 
@@ -32,7 +33,7 @@ def one_candidate(monkeypatch):
 
 def auroc_of(folds):
     risks = nested.risks_of(folds)
-    return metrics.auroc(risks[OUTCOME], risks[nested.SELECTED])
+    return metrics.auroc(risks[PROLONGED], risks[nested.SELECTED])
 
 
 def test_ridge_agrees_with_scikit_learn(stays):
@@ -95,15 +96,15 @@ def test_nested_folds_find_the_signal_and_none_in_shuffled_outcomes(stays):
 
 @pytest.mark.usefixtures("one_candidate")
 def test_a_held_out_outcome_cannot_move_its_own_risk(stays, monkeypatch):
-    train, test = next(splits.folds(stays.table, OUTCOME))
+    train, test = next(splits.folds(stays.table, PROLONGED))
     monkeypatch.setattr(nested, "folds", lambda *_: [(train, test)])
     held_out = pl.int_range(pl.len()).is_in(test.tolist())
-    flipped = Stays(stays.table.with_columns(pl.col(OUTCOME) ^ held_out), stays.values)
+    flipped = Stays(stays.table.with_columns(pl.col(PROLONGED) ^ held_out), stays.values)
 
     before, after = (nested.risks_of(nested.cross_validate(s)) for s in (stays, flipped))
 
-    assert (before[OUTCOME] != after[OUTCOME]).all()
-    assert before.drop(OUTCOME).equals(after.drop(OUTCOME))
+    assert (before[PROLONGED] != after[PROLONGED]).all()
+    assert before.drop(PROLONGED).equals(after.drop(PROLONGED))
 
 
 def test_the_paper_s_cohort_hides_treatment_at_hour_24(stays):
