@@ -2,11 +2,11 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 from statistics import median, quantiles
 
 import requests
-from fhir.resources.R4B import get_fhir_model_class
 
 from benchmarks import inputs
 from benchmarks.figures import Figure, seconds
@@ -46,10 +46,13 @@ def _prefetched(hook, folder, peer):
     usual = median(timed(range(1, 41), OBSERVATIONS, lambda n: 0))
     body = inputs.prefetched_call(inputs.record(1, OBSERVATIONS, inputs.note_text(0)))
     work = f"A hook with {OBSERVATIONS} Observations ({len(body) / 1e6:.1f} MB), its note known"
-    if peer:
-        yield Figure(work, usual, "HealthChain parsing it", _peer_seconds(peer, folder, body), 20)
-    parsing = median(seconds(_parse_with_fhir_resources, body) for _ in range(7))
-    yield Figure(work, usual, "fhir.resources parsing it", parsing, 10)
+    for library, python, target in (
+        ("HealthChain", peer, 20),
+        ("fhir.resources", sys.executable, 10),
+    ):
+        if python:
+            parsing = _peer_seconds(python, library, folder, body)
+            yield Figure(work, usual, f"{library} parsing it", parsing, target)
 
     slow = quantiles(timed(range(100, 160), OBSERVATIONS, lambda n: n), n=20)[-1]
     yield Figure(
@@ -75,14 +78,9 @@ def _fetched(hook, fhir, session):
     return Figure(work, ours, f"its {len(urls)} requests in turn", in_turn, 3)
 
 
-def _peer_seconds(python, folder, body):
+def _peer_seconds(python, library, folder, body):
     (path := folder / "request.json").write_bytes(body)
-    command = [python, Path(__file__).with_name("peer.py"), path, "7"]
+    command = [python, Path(__file__).with_name("peer.py"), library, path]
     result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert result["values"] == OBSERVATIONS
     return median(result["seconds"])
-
-
-def _parse_with_fhir_resources(body):
-    for resource in json.loads(body)["prefetch"].values():
-        get_fhir_model_class(resource["resourceType"]).model_validate(resource)

@@ -1,28 +1,39 @@
-"""HealthChain parsing a hook request and reading its values. Runs in the peer's own environment."""
+"""Another library parsing a hook request and reading its values, in a process of its own."""
 
 import json
 import sys
 import time
 from pathlib import Path
 
-from healthchain.io import CdsFhirAdapter
-from healthchain.models import CDSRequest
+
+def healthchain(request):
+    from healthchain.io import CdsFhirAdapter
+    from healthchain.models import CDSRequest
+
+    return CdsFhirAdapter().parse(CDSRequest(**request)).fhir.prefetch_resources.values()
 
 
-def values(body):
-    document = CdsFhirAdapter().parse(CDSRequest(**json.loads(body)))
+def fhir_resources(request):
+    from fhir.resources.R4B import get_fhir_model_class
+
+    sent = request["prefetch"].values()
+    return [get_fhir_model_class(each["resourceType"]).model_validate(each) for each in sent]
+
+
+def values(resources):
     return [
         (entry.resource.code.coding[0].code, entry.resource.valueQuantity.value)
-        for bundle in document.fhir.prefetch_resources.values()
+        for bundle in resources
         for entry in getattr(bundle, "entry", None) or ()
         if getattr(entry.resource, "valueQuantity", None)
     ]
 
 
 if __name__ == "__main__":
-    body, seconds = Path(sys.argv[1]).read_bytes(), []
-    for _ in range(int(sys.argv[2])):
+    parse = {"HealthChain": healthchain, "fhir.resources": fhir_resources}[sys.argv[1]]
+    body, seconds = Path(sys.argv[2]).read_bytes(), []
+    for _ in range(11):
         began = time.perf_counter()
-        found = values(body)
+        found = values(parse(json.loads(body)))
         seconds.append(time.perf_counter() - began)
-    print(json.dumps({"values": len(found), "seconds": seconds}))
+    print(json.dumps({"values": len(found), "seconds": seconds[1:]}))

@@ -1,6 +1,7 @@
 """Gunicorn, set up so that torch and the database are first touched after the fork."""
 
 import errno
+import gc
 import os
 import shutil
 import signal
@@ -80,12 +81,14 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> "Flask":
         try:
-            return self._app_factory()
+            app = self._app_factory()
         except InputError as error:
             # The master says it once. Gunicorn's own way ends in a traceback if two workers fail.
             self._refusals.put(str(error))
             os.kill(self._master, signal.SIGTERM)
             sys.exit()
+        gc.freeze()  # or a hook now and then waits while the collector walks all of torch
+        return app
 
 
 class _Worker(ThreadWorker):  # type: ignore[misc]

@@ -3,9 +3,11 @@
 import re
 from datetime import datetime
 
+import msgspec
+
 from fhir_mapping import answers, values
 from fhir_mapping.concepts import VARIABLES
-from fhir_mapping.datatypes import codes_of
+from fhir_mapping.datatypes import CodeableConcept, codes_of
 from fhir_mapping.findings import Why
 from fhir_mapping.mapper import Mapper
 from fhir_mapping.observations import Row
@@ -95,13 +97,20 @@ def _by_pulse_oximetry(mapper: Mapper, rows: list[Row]) -> list[Row]:
     """LOINC 2708-6 is both the vital sign and the laboratory's SaO2."""
     kept = []
     for row in rows:
-        categories = codes_of(row.observation.category)
+        categories = _categories(row.observation.category)
         from_blood = "laboratory" in categories or row.observation.specimen
         if from_blood and "vital-signs" not in categories:
             mapper.drop(Variable.SPO2, Why.LABORATORY_SATURATION, row.source)
         else:
             kept.append(row)
     return kept
+
+
+def _categories(written: msgspec.Raw) -> set[str]:
+    try:
+        return codes_of(msgspec.json.decode(written, type=list[CodeableConcept]))
+    except (msgspec.ValidationError, UnicodeDecodeError):
+        return {"laboratory"}  # it might be, so the saturation is left out and reported
 
 
 def _counted_once(mapper: Mapper, rows: list[Row]) -> list[Row]:

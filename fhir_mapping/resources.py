@@ -102,7 +102,8 @@ class Component(Element, frozen=True):
 
 
 class Observation(Clinical, frozen=True):
-    category: tuple[CodeableConcept, ...] = ()
+    category: Raw = Raw(b"[]")
+    """Left as JSON: one rule reads it, and it is a fifth of the cost of decoding."""
     code: CodeableConcept = _NO_CODE
     effective_date_time: str = ""
     effective_instant: str = ""

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from cds_service.settings import Settings
 
 DASK_PATIENCE_SECONDS = 10
+PATIENTS_A_TASK = 4
+"""Left to joblib, tasks grow with the cohort, and memory with them."""
 
 
 def score_cohort(
@@ -82,7 +84,7 @@ def _score_all(recipe: bytes, patients: Iterator[Packed]) -> Iterator[Result]:
         finally:
             list(warming)
         tasks = (delayed(score_patient)(recipe, each) for each in chain(first, patients))
-        for result in Parallel(return_as="generator_unordered")(tasks):
+        for result in Parallel(return_as="generator_unordered", batch_size=PATIENTS_A_TASK)(tasks):
             if isinstance(result, InputError):
                 raise result
             yield result
