@@ -43,7 +43,7 @@ def _prefetched(hook, folder, peer):
     (first,) = timed([0], OBSERVATIONS, lambda n: 0)
     yield Figure("The first hook after /readyz", first, "CDS Hooks", SPECIFICATION_SECONDS, 1)
 
-    usual = median(timed(range(1, 41), OBSERVATIONS, lambda n: 0))
+    usual = median(timed(range(1000, 1200), OBSERVATIONS, lambda n: 0))
     body = inputs.prefetched_call(inputs.record(1, OBSERVATIONS, inputs.note_text(0)))
     work = f"A hook with {OBSERVATIONS} Observations ({len(body) / 1e6:.1f} MB), its note known"
     for library, python, target in (

@@ -85,7 +85,8 @@ class CodeTable:
     def find(self, code: CodeableConcept) -> Concept | None:
         """None if no coding is known."""
         if len(code.coding) == 1:
-            return self.concepts.get((code.coding[0].system, code.coding[0].code))
+            (only,) = code.coding
+            return self.concepts.get((only.system, only.code))
         keys = [(c.system, c.code) for c in code.coding] or [("", code.text.strip())]
         known = [key for key in keys if key in self.concepts]
         if not known:

@@ -62,10 +62,14 @@ class Record:
 
     def add(self, *resources: Resource | None) -> None:
         """Keep resources, or the entries of Bundles."""
-        own = f"Patient/{self.patient_id}"
+        own, observations = f"Patient/{self.patient_id}", self._resources[Observation]
         for resource in resources:
             if type(resource) is Observation and resource.subject.reference == own:
-                self._keep(resource)  # nearly all of a record, so it goes the short way
+                # Nearly all of a record, so all but a repeat go the short way.
+                if resource.id and resource.id not in observations:
+                    observations[resource.id] = resource
+                else:
+                    self._keep(resource)
             elif isinstance(resource, Unreadable):
                 if not resource.subject.reference or self.is_patient(resource.subject):
                     self.unreadable.append(resource)

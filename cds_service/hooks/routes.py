@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 from flask import Blueprint, Flask, Response, current_app, request
 from limits import RateLimitItemPerMinute
@@ -99,8 +100,10 @@ def _body() -> bytes:
     limits = current_service().settings.limits
     # Werkzeug cuts a chunked body short at its limit and says nothing, so one more byte is let in.
     request.max_content_length = limits.body_bytes + 1
-    too_large = (request.content_length or 0) > limits.body_bytes
-    if too_large or len(body := request.get_data()) > limits.body_bytes:
+    length = request.content_length or 0
+    # Its own reading copies a body several times over, which one of known length can be spared.
+    read = partial(request.input_stream.read, length) if length else request.get_data
+    if length > limits.body_bytes or len(body := read()) > limits.body_bytes:
         raise RequestEntityTooLarge(f"the request is larger than {limits.body_mb:g} MB")
     # Millions of tiny values fit in the size limit, and take far more time and memory than a chart.
     most = limits.json_values
