@@ -1,1 +1,1 @@
-"""`make bench` and `make load`. Every input is synthetic, and everything runs on loopback."""
+"""`make bench` and `make load`. Everything runs on loopback."""

@@ -1,20 +1,23 @@
 """`score` and `batch` over a bulk export, as whole processes."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.figures import Figure
 
 STAYS, OBSERVATIONS = 300, 1000
 PARSE_ONLY = """
-import pathlib, sys
+import gzip, json, pathlib, sys
 from fhir.resources.R4B import get_fhir_model_class
 for path in pathlib.Path(sys.argv[1]).iterdir():
-    model = get_fhir_model_class(path.stem)
-    for line in path.open("rb"):
+    model = None
+    for line in gzip.open(path) if path.suffix == ".gz" else path.open("rb"):
+        model = model or get_fhir_model_class(json.loads(line)["resourceType"])
         model.model_validate_json(line)
 """
 # A child's peak memory starts from its parent's, so the parent must be a small one.
@@ -36,6 +39,10 @@ def figures(folder, peer):
         work = f"{command}: {STAYS} stays of {OBSERVATIONS} Observations in NDJSON"
         yield Figure(work, took, "fhir.resources parsing them", parsing, 10)
         yield Figure("Its peak memory", memory, "a tenth of the stays", little_memory, 0.8, "MB")
+    if (real := Path(os.environ.get("ICU_RISK_DATA", ""), "mimic-iv-fhir-demo/fhir")).is_dir():
+        parsing, _ = _run(folder, "-c", PARSE_ONLY, real)
+        took, _ = _run(folder, "-m", "cds_service", "score", real, "--format", "json")
+        yield Figure("score: the MIMIC-IV demo on FHIR", took, "fhir.resources", parsing, 10)
 
 
 def write_export(folder, stays):
