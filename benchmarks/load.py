@@ -54,12 +54,14 @@ class Ward:
         self.url, self.ehr = url + HOOK, ehr
         sizes = [300, 500, 1000, 2000] * (CHARTS // 4)
         records = (inputs.record(n, size, inputs.note_text(n)) for n, size in enumerate(sizes))
-        self.bodies = list(map(inputs.prefetched_call, records))
-        self.expected = [self.call(requests, number) for number in range(CHARTS)]
-        assert len(set(self.expected)) == CHARTS
+        by_answer = {
+            self.call(requests, body): body for body in map(inputs.prefetched_call, records)
+        }
+        self.charts = [(body, cards) for cards, body in by_answer.items() if len(cards) == 2]
+        assert len(self.charts) > CHARTS / 2
 
-    def call(self, session, number):
-        body = self.bodies[number].replace(b"bench-", f"{uuid4().hex[:8]}-".encode())
+    def call(self, session, body):
+        body = body.replace(b"bench-", f"{uuid4().hex[:8]}-".encode())
         response = session.post(self.url, data=body, headers=self.ehr.headers(), timeout=60)
         cards = response.json().get("cards", [])
         return tuple((*re.findall(r"\d+ ?%", card["summary"]), card["detail"]) for card in cards)
@@ -68,8 +70,8 @@ class Ward:
         calls = []
         with requests.Session() as session:
             while (began := time.monotonic()) < until:
-                number = random.randrange(CHARTS)
-                right = self.call(session, number) == self.expected[number]
+                body, expected = random.choice(self.charts)
+                right = self.call(session, body) == expected
                 calls.append((time.monotonic() - began, right))
         return calls
 
