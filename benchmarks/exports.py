@@ -58,14 +58,15 @@ def write_export(folder, stays):
 
 
 def _command(folder, command, export, stays):
+    """The median of three runs."""
     results = folder / ("printed" if command == "score" else f"{stays}.ndjson")
     options = ["--format", "json"] if command == "score" else ["--out", results]
-    measured = _run(folder, "-m", "cds_service", command, export, *options)
+    runs = sorted(_run(folder, "-m", "cds_service", command, export, *options) for _ in range(3))
     statuses = [
         json.loads(line)["grace_icu"]["status"] for line in results.read_text().splitlines()
     ]
     assert statuses == ["scored"] * stays
-    return measured
+    return runs[1]
 
 
 def _run(folder, *arguments):
@@ -73,4 +74,4 @@ def _run(folder, *arguments):
     with (folder / "printed").open("w") as printed:
         command = [sys.executable, "-c", MEASURE, sys.executable, *arguments]
         ran = subprocess.run(command, stdout=printed, stderr=subprocess.PIPE, check=True)
-    return map(float, ran.stderr.split()[-2:])
+    return tuple(map(float, ran.stderr.split()[-2:]))
