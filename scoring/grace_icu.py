@@ -44,7 +44,7 @@ AXES = {
     "bedbound": Axis("Bedbound", "", (0, 1), 0, (0, 0), (0, 1)),
     "ventilation": Axis("Mechanical ventilation", "", (0, 1), 0, (0, 0), (0, 1)),
     "lactate": Axis("Highest lactate", "mmol/L", (0, 24), 1, (0, 2), (0, 4)),
-    "charlson": Axis("Charlson index", "", (2, 20), age_points(65), (0, age_points(71)), (3, 9)),
+    "charlson": Axis("Charlson index", "", (2, 20), age_points(65), (0, age_points(71)), (4, 9)),
     "respiratory_rate": Axis("Mean respiratory rate", "/min", (5, 45), 16, (0, 20)),
     "temperature": Axis("Mean temperature", "°C", (31, 40), 37, (36, inf)),
     "gcs": Axis("Lowest GCS", "", (3, 15), 15, (15, 15)),
