@@ -38,7 +38,8 @@ def figures(folder, peer):
 def _prefetched(hook, folder, peer):
     def timed(numbers, observations, note_seed):
         records = (inputs.record(n, observations, inputs.note_text(note_seed(n))) for n in numbers)
-        return [seconds(hook, body) for body in map(inputs.prefetched_call, records)]
+        bodies = list(map(inputs.prefetched_call, records))  # back to back, as the peers run
+        return [seconds(hook, body) for body in bodies]
 
     (first,) = timed([0], OBSERVATIONS, lambda n: 0)
     yield Figure("The first hook after /readyz", first, "CDS Hooks", SPECIFICATION_SECONDS, 1)
