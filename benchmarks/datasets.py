@@ -14,7 +14,7 @@ import duckdb
 
 from training.datasets import read_cases
 from training.datasets.files import find_tables
-from training.table import feature_table
+from training.tables.stays import feature_table
 
 IDS = {
     "patientunitstayid",

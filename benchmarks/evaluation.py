@@ -6,8 +6,8 @@ import numpy as np
 from sklearn import metrics as sklearn_metrics
 from sklearn.linear_model import LogisticRegression
 
-from training.evaluation import metrics
-from training.evaluation.regression import Floats, expit, logit
+from training.stats import metrics
+from training.stats.regression import Floats, expit, logit
 
 
 def bootstrap_seconds(rows: int = 30_000, resamples: int = 500) -> tuple[float, float]:

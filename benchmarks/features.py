@@ -22,7 +22,7 @@ from tests import resources as fhir
 from tests.cds_service.pages.hospital import hospital_in
 from tests.fhir_mapping.terminology.test_answers import CASES
 from training.datasets import read_cases
-from training.table import feature_table
+from training.tables.stays import feature_table
 
 DISTINCT_CHARTS = 40
 

@@ -17,7 +17,7 @@ from scoring.errors import InputError
 from scoring.features import day_one
 
 if TYPE_CHECKING:
-    from training.evaluation.metrics import Estimate
+    from training.stats.metrics import Estimate
 
 __all__ = [
     "Assessment",
@@ -78,7 +78,7 @@ def evaluate(
     resamples: int = 500,
 ) -> dict[str, "Estimate"]:
     """Measure risks against outcomes of 1 or 0, with 95 % intervals. Needs the `train` extra."""
-    from training.evaluation.metrics import bootstrap
+    from training.stats.metrics import bootstrap
 
     return bootstrap(list(outcomes), list(risks), threshold, resamples=resamples)
 

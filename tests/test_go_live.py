@@ -15,7 +15,7 @@ from cds_service.settings import load_settings
 from tests.ehr import HOOK, hook_call
 from tests.fhir_server import running_server
 from tests.resources import START
-from tests.training.validation.hospital import LOCATIONS, admissions, encounters, record
+from tests.training.site.hospital import LOCATIONS, admissions, encounters, record
 
 pytestmark = [pytest.mark.integration, pytest.mark.slow]
 

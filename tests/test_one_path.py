@@ -15,8 +15,8 @@ from tests import resources as fhir
 from tests.ehr import HOOK, hook_call, prefetch_of, service_client, topics
 from tests.training.datasets.synthetic_tables import EICU, unit, write_tables
 from training.datasets import read_cases
-from training.validation.assessed import assessed_table
-from training.validation.served import Models
+from training.models.served import Models
+from training.tables.assessed import assessed_table
 
 pytestmark = pytest.mark.integration
 

@@ -33,7 +33,7 @@ from tests.ehr import (
     topics,
 )
 from training.datasets import read_cases
-from training.validation.assessed import assessed_table
+from training.tables.assessed import assessed_table
 
 COMFORT_CARE = "synthetic-10"
 

@@ -17,9 +17,9 @@ def calibrate(source: Source, out: Path) -> None:
     DATA is a FHIR export, CLIF, eICU or MIMIC; with none, the store is read. A model needs 50
     events for a new intercept, and 100 for a new slope too.
     """
-    from training.validation import calibration
-    from training.validation.served import Models
-    from training.validation.targets import TARGETS
+    from training.models.served import Models
+    from training.site import calibration
+    from training.site.targets import TARGETS
 
     refuse_models_in(out, *(target.model_file for target in TARGETS.values()))
     served = Models.load(source.settings.models, source.settings.note_model, to_refit=True)

@@ -12,7 +12,7 @@ from cds_service.cli.sources import Source, with_source
 from scoring.risks import MORTALITY, PROLONGED_STAY, RISKS
 
 if TYPE_CHECKING:
-    from training.evaluation.report import Report
+    from training.reports.report import Report
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -41,7 +41,7 @@ def evaluate(
     DATA is a FHIR export, CLIF, eICU or MIMIC; with none, the store is read. The models in the
     settings score each stay. DATA may also be a CSV file of outcomes and anyone's predictions.
     """
-    from training.validation.evaluation import predictions_report
+    from training.site.evaluation import predictions_report
 
     path = source.data
     if path and path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -64,9 +64,9 @@ def _served_report(
     outside: Path | None,
     outside_plos: Path | None,
 ) -> "Report":
-    from training.evaluation.predictions import ExternalPredictions
-    from training.validation.evaluation import sample_report
-    from training.validation.served import Models
+    from training.models.served import Models
+    from training.site.evaluation import sample_report
+    from training.tables.predictions import ExternalPredictions
 
     if stays:
         read = (source.data, source.outcomes, outside, outside_plos)

@@ -23,7 +23,7 @@ def monitor(source: Source, out: Path, period: str) -> None:
     with the service's own credentials. DATA is a FHIR export, CLIF, eICU or MIMIC to score now.
     """
     from cds_service.service import open_store
-    from training.validation.monitoring import monitor_report
+    from training.site.monitoring import monitor_report
 
     sample, cards = source.sample(source.settings.assessor() if source.data else None), None
     if not source.data:

@@ -13,7 +13,7 @@ from scoring.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from training.evaluation.report import Report
+    from training.reports.report import Report
 
 DATA = click.Path(exists=True, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -54,7 +54,7 @@ def write_predictions(predictions: "pl.DataFrame", out: Path) -> None:
 
 def show(report: "Report", out: Path) -> None:
     """Write the report, and print its first section."""
-    from training.evaluation.terminal import print_section
+    from training.reports.terminal import print_section
 
     page = report.write(out)
     click.echo("".join(f"{name}: {fact}\n" for name, fact in report.facts.items()))

@@ -20,7 +20,7 @@ from scoring.risks import RISKS
 if TYPE_CHECKING:
     from scoring.assessor import Assessor
     from training.datasets import Case
-    from training.validation.sample import Sample
+    from training.site.sample import Sample
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 
@@ -45,11 +45,11 @@ class Source:
         `audit_as` is the action to record for each stored stay, if its row is to be disclosed.
         """
         from training.datasets import read_cases
-        from training.evaluation.progress import progress
-        from training.evaluation.report import Caution
-        from training.validation.assessed import assessed_table
-        from training.validation.registry import Registry
-        from training.validation.sample import Sample
+        from training.reports.progress import progress
+        from training.reports.report import Caution
+        from training.site.registry import Registry
+        from training.site.sample import Sample
+        from training.tables.assessed import assessed_table
 
         registry = Registry.read(self.outcomes) if self.outcomes else None
         name = self.data.resolve().name if self.data else "the store"

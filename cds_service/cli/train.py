@@ -56,11 +56,11 @@ def grace_icu(
     Notes are scored by the note model in the settings.
     """
     from scoring.models import GRACE_ICU_FILE
-    from training.evaluation.predictions import ExternalPredictions
-    from training.evaluation.provenance import list_stays_seen
-    from training.grace import study_report
-    from training.grace.rebuild import run_study
-    from training.grace.study import GraceDesign
+    from training.models.provenance import list_stays_seen
+    from training.studies.grace import study_report
+    from training.studies.grace.rebuild import run_study
+    from training.studies.grace.study import GraceDesign
+    from training.tables.predictions import ExternalPredictions
 
     refuse_models_in(out, GRACE_ICU_FILE)
     study = run_study(
@@ -88,8 +88,8 @@ def bundled(data: Path, out: Path) -> None:
     from fhir_mapping.site import Site
     from scoring.models import PLOS_FILE
     from training.notes.starter import train_starter
-    from training.plos.model_file import train_served
-    from training.sources import read_pooled
+    from training.studies.plos.model_file import train_served
+    from training.tables.sources import read_pooled
 
     if out.resolve() != BUNDLED.resolve():
         refuse_models_in(out, PLOS_FILE, WEIGHT_FILES, NOTE_MODEL_FILE)

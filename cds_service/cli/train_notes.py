@@ -38,7 +38,7 @@ def notes(
     refuse_models_in(out, WEIGHT_FILES)
 
     from training.notes.finetune import check_base, fine_tune
-    from training.sources import read_pooled
+    from training.tables.sources import read_pooled
 
     check_base(recipe["base"])
     if search:

@@ -41,10 +41,10 @@ def plos(
     from scoring.model_folder import write_model
     from scoring.models import PLOS_FILE
     from training.datasets import read_cases
-    from training.evaluation.provenance import list_stays_seen
-    from training.plos.report import report
-    from training.plos.study import PlosDesign, PlosStudy
-    from training.sources import read_sources
+    from training.models.provenance import list_stays_seen
+    from training.studies.plos.report import report
+    from training.studies.plos.study import PlosDesign, PlosStudy
+    from training.tables.sources import read_sources
 
     refuse_models_in(out, PLOS_FILE)
     tables = read_sources(external, settings.site)

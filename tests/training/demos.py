@@ -4,7 +4,7 @@ from functools import cache
 
 from tests.parts import open_data
 from training.datasets import read_cases
-from training.table import feature_table
+from training.tables.stays import feature_table
 
 
 @cache

@@ -16,7 +16,7 @@ from tests.parts import open_data
 from tests.training.demos import demo_cases
 from training import datasets
 from training.notes import reason_reader
-from training.plos import nested, selection, trees
+from training.studies.plos import nested, selection, trees
 
 pytestmark = pytest.mark.slow
 

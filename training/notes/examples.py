@@ -6,11 +6,11 @@ import polars as pl
 from scoring.chart import Note
 from scoring.errors import InputError
 from scoring.notes.text import chunks, too_long
-from training import cohorts
-from training.evaluation.metrics import require_both_outcomes
-from training.evaluation.regression import Floats
-from training.grace.columns import DIED
-from training.table import notes_of
+from training.stats.metrics import require_both_outcomes
+from training.stats.regression import Floats
+from training.tables import cohorts
+from training.tables.columns import DIED
+from training.tables.stays import notes_of
 
 STAY = ["dataset", "stay"]
 OUTCOME_WORDS = (

@@ -19,14 +19,14 @@ from scoring.errors import InputError
 from scoring.model_folder import fingerprint
 from scoring.notes.classifier import chunk_tokens, first_line, load_tokenizer
 from scoring.notes.folder import NOTE_MODEL_FILE, Manifest, write_manifest
-from training import cohorts, splits
-from training.evaluation import metrics
-from training.evaluation.provenance import list_stays_seen
-from training.evaluation.regression import Floats, expit
-from training.grace.columns import DIED, deaths
+from training.models.provenance import list_stays_seen
 from training.notes.examples import by_chunk, counts, stay_means, with_chunks
 from training.notes.linking import fit_link, held_out_figures, scores
 from training.notes.recipe import Recipe
+from training.stats import metrics
+from training.stats.regression import Floats, expit
+from training.tables import cohorts, splits
+from training.tables.columns import DIED, deaths
 
 CHECKPOINTS_PER_RUN = 10
 FEWEST_DEATHS = 5

@@ -5,11 +5,11 @@ import polars as pl
 
 from scoring.grace.model import NEUTRAL_NOTE_SCORE, PUBLISHED
 from scoring.notes.link import FittedLink
-from training.evaluation import metrics
-from training.evaluation.metrics import Estimate
-from training.evaluation.regression import Floats, deviance, fit, logit
-from training.grace.columns import NOTE_SCORE, deaths
-from training.grace.nomogram import risks
+from training.models.nomogram import risks
+from training.stats import metrics
+from training.stats.metrics import Estimate
+from training.stats.regression import Floats, deviance, fit, logit
+from training.tables.columns import NOTE_SCORE, deaths
 
 WEIGHTS = [step / 10 for step in range(11)]
 """From ignoring the note to the weight that the paper gives its own model, and never more."""

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from scoring.notes.reader import Reader, SentenceEncoder, terms
 from scoring.notes.reasons import REASONS
-from training.evaluation.regression import Floats
+from training.stats.regression import Floats
 
 TERM_C, MEANING_C = 10.0, 30.0
 """The inverse of each classifier's ridge penalty."""

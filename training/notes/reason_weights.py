@@ -20,7 +20,7 @@ from scoring.grace.model import NEUTRAL_NOTE_SCORE, PUBLISHED
 from scoring.notes.reasons import REASONS
 from scoring.spreadsheet import bundled_table
 from training.datasets.database import open_database
-from training.evaluation.regression import logit
+from training.stats.regression import logit
 
 PRIOR_STAYS = 5
 """A reason with this many stays is shrunk half way to its group, as a group is to the mean."""

@@ -20,7 +20,7 @@ from scoring.models import load_assessor
 from scoring.supply import check_ventilation_supply
 from tests.fhir_server import running_server
 from tests.resources import bundle, observation, ref
-from tests.training.validation.hospital import LOCATIONS, admissions, record, rows, run
+from tests.training.site.hospital import LOCATIONS, admissions, record, rows, run
 
 pytestmark = pytest.mark.integration
 

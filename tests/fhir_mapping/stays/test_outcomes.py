@@ -18,7 +18,7 @@ from tests.resources import (
     vitals,
 )
 from training.datasets import read_cases
-from training.table import feature_table
+from training.tables.stays import feature_table
 
 DISPOSITION = "http://terminology.hl7.org/CodeSystem/discharge-disposition"
 NUBC = "https://www.nubc.org/CodeSystem/PatDischargeStatus"

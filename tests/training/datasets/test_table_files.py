@@ -6,7 +6,7 @@ import pytest
 from scoring.errors import InputError
 from tests.training.datasets.synthetic_tables import hour, values, write_mimic_iv
 from training.datasets import read_cases
-from training.table import feature_table
+from training.tables.stays import feature_table
 
 
 @pytest.fixture

@@ -13,15 +13,15 @@ from scoring.grace.model import AXES, PUBLISHED
 from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, model_folder
 from tests.note_models import mortality_card, save_classifier, starter
-from training import splits
-from training.evaluation.metrics import auroc
-from training.evaluation.provenance import stays_seen
-from training.grace.columns import DIED, deaths
+from training.models.provenance import stays_seen
 from training.notes.finetune import fine_tune, split_patients
 from training.notes.linking import fit_link, grace_risk
 from training.notes.recipe import Recipe
 from training.notes.starter import ENCODER
-from training.table import DESCRIPTION, notes_of
+from training.stats.metrics import auroc
+from training.tables import splits
+from training.tables.columns import DIED, deaths
+from training.tables.stays import DESCRIPTION, notes_of
 
 pytestmark = pytest.mark.slow
 

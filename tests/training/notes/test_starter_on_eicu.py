@@ -8,7 +8,7 @@ from scoring.eligibility import FROM_GRACE_ICU, GRACE_ICU_AGE, UNDER_65
 from scoring.models import load_assessor
 from tests.note_models import starter
 from tests.training.demos import demo_cases
-from training.evaluation import metrics
+from training.stats import metrics
 
 pytestmark = pytest.mark.slow
 

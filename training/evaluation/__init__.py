@@ -1,1 +1,0 @@
-"""Measuring risk models against outcomes, and reporting what was measured."""

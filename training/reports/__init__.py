@@ -1,0 +1,1 @@
+"""Results as tables, figures and verdicts, written as HTML and JSON or printed."""

@@ -1,0 +1,1 @@
+"""Metrics, the bootstrap and logistic regression, on plain arrays."""

@@ -1,0 +1,1 @@
+"""The two papers, rebuilt on any data that can be read."""

@@ -1,0 +1,43 @@
+"""The model to serve, as a file with its provenance."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from scoring.errors import InputError
+from scoring.model_folder import ModelFile
+from scoring.plos.model import PlosModel, known_inputs
+from training.models.provenance import provenance
+from training.stats import metrics
+from training.studies.plos.nested import SELECTED, Fold, cross_validate, risks_of
+from training.studies.plos.selection import SERVABLE, Choice, choose
+from training.studies.plos.stays import PlosCohort
+from training.tables import cohorts
+from training.tables.stays import PROLONGED
+
+FEWEST_OF_EACH_OUTCOME = 30
+_RECORDED = ("auroc", "brier", "slope", "oe_ratio")
+
+
+def train_served(table: pl.DataFrame) -> ModelFile[PlosModel]:
+    """From a feature table to the same file that the whole study writes."""
+    stays = trainable(cohorts.select(table, cohorts.PLOS_SERVED))
+    return model_file(stays, choose(stays, SERVABLE)[0], cross_validate(stays))
+
+
+def trainable(cohort: cohorts.Cohort) -> PlosCohort:
+    if fault := metrics.shortfall(cohort.table[PROLONGED], PROLONGED, FEWEST_OF_EACH_OUTCOME):
+        raise InputError(f"{fault} {cohort.left_out()}")
+    return PlosCohort.of(cohort.table)
+
+
+def model_file(stays: PlosCohort, choice: Choice, folds: Sequence[Fold]) -> ModelFile[PlosModel]:
+    risks = risks_of(folds)
+    held_out = metrics.point(risks[PROLONGED], risks[SELECTED])
+    figures = {name: round(held_out[name], 3) for name in _RECORDED}
+    return ModelFile(
+        features=list(known_inputs()),
+        provenance=provenance("icu-risk train plos", stays.table, PROLONGED, figures)
+        | {"chosen": str(choice), "held_out_by": "one nested cross-validation, by patient"},
+        model=choice.fit(stays).served(),
+    )
