@@ -5,13 +5,13 @@ sentence until another ends it. The cues are in `data/cues.toml`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from scoring.notes.cues import CUES, Cue, affirms, continues_about_another
-from scoring.notes.sentences import BULLET, sentences
+from scoring.notes.sentences import BULLET
 
 CLAUSE_WORDS = 16
 
@@ -62,21 +62,33 @@ class _Phrase:
         return bool(_NAMES_SOMETHING.search(self.words))
 
 
-def asserted_clauses(text: str) -> list[Clause]:
-    """Return the clauses of a section that are left once the rest has been set aside."""
-    written = [(sentence, _phrases(" ".join(sentence.split()))) for sentence in sentences(text)]
+def asserted_clauses(
+    sentences: Sequence[str], about: re.Pattern[str] | None = None
+) -> list[Clause]:
+    """Return the clauses that are left once the rest has been set aside.
+
+    With `about`, only the sentences that it matches are read, and those that can bear on them.
+    """
+    read: list[tuple[str, list[_Phrase]]] = []
     previous: list[_Phrase] = []
     before, list_is_aside = "", False
-    for sentence, phrases in written:
-        _set_aside(phrases, previous)
-        _mark_background(phrases)
-        if (list_is_aside and BULLET.match(sentence)) or continues_about_another(before, sentence):
-            for phrase in phrases:
-                phrase.aside = True
-        else:
-            list_is_aside = phrases[-1].aside and sentence.endswith(":")
+    for sentence in sentences:
+        in_aside_list = list_is_aside and BULLET.match(sentence)
+        phrases = []
+        if not about or about.search(sentence) or _bears_on_others(sentence, previous):
+            phrases = _phrases(" ".join(sentence.split()))
+            _set_aside(phrases, previous)
+            _mark_background(phrases)
+        if phrases and not in_aside_list and not continues_about_another(before, sentence):
+            read.append((sentence, phrases))
+        if not in_aside_list:
+            list_is_aside = sentence.endswith(":") and phrases[-1].aside
         before, previous = sentence, phrases
-    return [clause for sentence, phrases in written for clause in _clauses(sentence, phrases)]
+    return [clause for sentence, phrases in read for clause in _clauses(sentence, phrases)]
+
+
+def _bears_on_others(sentence: str, previous: list[_Phrase]) -> bool:
+    return sentence.endswith(":") or bool(previous and _PRONOUN.match(sentence))
 
 
 def _phrases(sentence: str) -> list[_Phrase]:

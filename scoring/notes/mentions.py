@@ -9,6 +9,7 @@ from scoring.chart import Note, Section
 from scoring.notes.assertions import Clause, asserted_clauses
 from scoring.notes.cues import heading
 from scoring.notes.reasons import REASONS
+from scoring.notes.sentences import sentences
 
 
 class Emphasis(NamedTuple):
@@ -78,7 +79,7 @@ def _mentions(note: Note, read: ClauseReader) -> Iterator[_Mention]:
     clauses = [
         (section, clause)
         for section in SECTIONS
-        for clause in asserted_clauses(note.sections.get(section, ""))
+        for clause in asserted_clauses(sentences(note.sections.get(section, "")))
     ]
     if not clauses:
         return

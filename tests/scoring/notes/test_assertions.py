@@ -8,7 +8,7 @@ from tests.scoring.notes.frames import ASSERTED, SET_ASIDE
 
 
 def asserted(text):
-    return " | ".join(clause.text for clause in asserted_clauses(text)).lower()
+    return " | ".join(clause.text for clause in asserted_clauses(sentences(text))).lower()
 
 
 @pytest.mark.parametrize("frame", SET_ASIDE)
@@ -26,7 +26,9 @@ def test_what_is_asserted_is_kept(frame):
 
 
 def test_what_introduces_the_patient_is_background_only_if_something_else_brings_them_in():
-    clauses = asserted_clauses("80M with COPD and CHF presents with a stroke. 80M with sepsis.")
+    clauses = asserted_clauses(
+        ["80M with COPD and CHF presents with a stroke.", "80M with sepsis."]
+    )
     assert [clause.background for clause in clauses] == [True, False, False]
 
 
@@ -51,6 +53,6 @@ WORDS = ("no", "if", "was", "ruled out", "father", "in 2015", "and", "but", "adm
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from([*WORDS, "this", *",;().:\n-"]), max_size=60).map(" ".join))
 def test_any_text_gives_short_clauses_of_sentences_as_written(text):
-    for clause in asserted_clauses(text):
+    for clause in asserted_clauses(sentences(text)):
         assert clause.sentence in text
         assert len(clause.text.split()) <= 1.5 * CLAUSE_WORDS
