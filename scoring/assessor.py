@@ -86,7 +86,7 @@ class Assessor:
             return self.withhold(chart.stay, excluded)
         if chart.unreadable:
             return self.withhold(chart.stay, Unscored(Status.UNAVAILABLE, chart.unreadable))
-        if unread := as_unread(in_force(chart.code_status, chart.stay, chart.stay.due)):
+        if unread := as_unread(in_force(chart.code_status, chart.stay, chart.window.end)):
             why = Unscored(Status.INSUFFICIENT_DATA, unread_reason(unread))
             return replace(self.withhold(chart.stay, why), unread=chart.unread)
         typed = _entered_features(entered or {})

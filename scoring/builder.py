@@ -13,8 +13,6 @@ from msgspec.structs import replace
 from scoring.artefacts import find_artefacts
 from scoring.chart import (
     AIRWAY_CONCEPTS,
-    DAY,
-    LOOK_BACK,
     NOT_UNDERSTOOD,
     ActivityEntry,
     Chart,
@@ -54,12 +52,12 @@ _time = attrgetter("time")
 
 
 class ChartBuilder:
-    """Readers call the methods and append to the lists. They need not mind hour 24; this does."""
+    """Readers call the methods and append to the lists. It keeps what is in the day's window."""
 
-    def __init__(self, stay: Stay, read_at: datetime | None = None) -> None:
-        """`read_at` is when the record was read or exported: by default, at hour 24."""
-        self.stay, self.read_at = stay, read_at or stay.due
-        self.earliest, self.latest = stay.start - DAY, stay.due
+    def __init__(self, stay: Stay, read_at: datetime | None = None, day: int = 1) -> None:
+        """`read_at` is when the record was read or exported: by default, as the day ended."""
+        self.stay, self.window = stay, stay.window(day)
+        self.read_at = read_at or self.window.end
         self.ventilation: list[VentilationFact] = []
         self.infusions: list[Infusion] = []
         self.crrt: list[Episode] = []
@@ -85,7 +83,7 @@ class ChartBuilder:
 
         The same value at the same time counts once. Two `drain`s can truly yield the same volume.
         """
-        if not self.earliest <= time <= self.latest:
+        if not self.window.read_since <= time <= self.window.end:
             return True
         kept = variable.plausible(value)
         if kept is None:
@@ -108,9 +106,9 @@ class ChartBuilder:
             self._dropped.append(row)
 
     def build(self) -> Chart:
-        readings = self._credible_readings()
+        window, readings = self.window, self._credible_readings()
         verbal = readings.get(Variable.GCS_VERBAL, ())
-        ventilation = self._episodes(episodes(self.ventilation, self.stay, verbal))
+        ventilation = self._episodes(episodes(self.ventilation, self.stay, window, verbal))
         infusions = self._episodes(self.infusions)
         found = {
             Source.VENTILATION: ventilation,
@@ -118,20 +116,23 @@ class ChartBuilder:
             Source.URINE: readings.keys() & {Variable.URINE, Variable.URINE_24H},
         }
         unknown = {source for source in self.partly_supplied if not found.get(source)}
-        ventilated = (f.time for f in self.ventilation if f.airway and f.time <= self.latest)
+        ventilated = (f.time for f in self.ventilation if f.airway and f.time <= window.end)
         now = self.stay.end or self.read_at
-        at_hour_24, current = (
-            in_force(self.code_status, self.stay, at) for at in (min(self.latest, now), now)
+        at_its_end, current = (
+            in_force(self.code_status, self.stay, at) for at in (min(window.end, now), now)
         )
+        # The authors take activity from the day before ICU as well.
+        active_since = window.read_since if window.day == 1 else window.start
         chart = Chart(
             stay=self.stay,
+            day=window.day,
             readings=readings,
             ventilation=ventilation,
             last_ventilated=max(ventilated, default=None) if ventilation else None,
             infusions=infusions,
             crrt=self._episodes(self.crrt),
             code_status=self._episodes(self.code_status),
-            activity=_canonical(a for a in self.activity if self.earliest <= a.time <= self.latest),
+            activity=_canonical(a for a in self.activity if active_since <= a.time <= window.end),
             diagnoses=_canonical(self.diagnoses),
             note=self.note,
             unsupplied=tuple(sorted(self.unsupplied | unknown)),
@@ -139,10 +140,10 @@ class ChartBuilder:
             has_ventilation_data=bool(self.ventilation)
             or any(row.concept in AIRWAY_CONCEPTS for row in self._unread),
             ventilation_unconfirmed=self.ventilation_unconfirmed,
-            too_early=is_too_early(self.stay, self.read_at),
+            too_early=is_too_early(self.stay, self.read_at, window.day),
             unreadable=self.unreadable,
             note_unreadable=self.note_unreadable,
-            comfort_care=any(e and e.status is CodeStatus.COMFORT for e in (at_hour_24, current)),
+            comfort_care=any(e and e.status is CodeStatus.COMFORT for e in (at_its_end, current)),
             unread_code_status=as_unread(current),
         )
         return replace(chart, unread=_canonical(self._unread_rows(chart)))
@@ -150,8 +151,8 @@ class ChartBuilder:
     def _row(
         self, concept: str, time: datetime | None, text: str, source: str, why: str
     ) -> Unread | None:
-        since = self.stay.start - LOOK_BACK if concept in _VARIABLES else self.earliest
-        if concept in _READ_BY_NO_SCORE or (time and not since <= time <= self.latest):
+        since = self.window.measured_since if concept in _VARIABLES else self.window.read_since
+        if concept in _READ_BY_NO_SCORE or (time and not since <= time <= self.window.end):
             return None
         return Unread(str(concept), source, excerpt(text), time, str(why))
 
@@ -166,8 +167,8 @@ class ChartBuilder:
 
     def _unread_rows(self, chart: Chart) -> list[Unread]:
         """Add unread code statuses, and the parts that a GCS lacks."""
-        latest = in_force(chart.code_status, self.stay, self.latest)
-        recent = (e for e in chart.code_status if e.start and e.start >= self.earliest)
+        latest = in_force(chart.code_status, self.stay, self.window.end)
+        recent = (e for e in chart.code_status if e.start and e.start >= self.window.read_since)
         rows = [*self._unread, *filter(None, map(as_unread, (latest, *recent)))]
         # A part that was not assessed matters only beside one that was.
         parts = (chart.readings.get(part, ()) for part in GCS_PARTS)
@@ -179,12 +180,12 @@ class ChartBuilder:
         return rows + [r for r in missing_gcs_parts(chart) if r.time and r.time not in explained]
 
     def _episodes(self, entries: Iterable[_Timed]) -> tuple[_Timed, ...]:
-        """An end after hour 24 is dropped, because it would tell a model how long the stay was."""
+        """An end after the day's is dropped: it would tell a model how long the stay was."""
         return _canonical(
-            replace(entry, end=None) if entry.end and entry.end > self.latest else entry
+            replace(entry, end=None) if entry.end and entry.end > self.window.end else entry
             for entry in entries
-            if (entry.start is None or entry.start <= self.latest)
-            and (entry.end is None or entry.end >= self.earliest)
+            if (entry.start is None or entry.start <= self.window.end)
+            and (entry.end is None or entry.end >= self.window.read_since)
         )
 
 

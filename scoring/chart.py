@@ -1,12 +1,13 @@
-"""What is known of one ICU stay at hour 24, wherever it was read from. Times are timezone-aware.
+"""What is known of one ICU stay at the end of one of its days, wherever it was read from.
 
-Charts are stored as JSON, so a field cannot be renamed without a migration.
+Times are timezone-aware. Charts are stored as JSON, so renaming a field needs a migration.
 """
 
 import hashlib
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -34,6 +35,18 @@ class Sex(StrEnum):
     FEMALE = "female"
     MALE = "male"
     UNKNOWN = "unknown"
+
+
+class Window(NamedTuple):
+    """The hours that a chart covers: one ICU day, counted from admission. Both ends are in it."""
+
+    day: int
+    start: datetime
+    end: datetime
+    measured_since: datetime
+    """Measurements count from here. Only day 1 reaches back before its start."""
+    read_since: datetime
+    """Rows are read from here, to know what was running and last charted when the day began."""
 
 
 class Stay(Struct, frozen=True, kw_only=True):
@@ -74,9 +87,20 @@ class Stay(Struct, frozen=True, kw_only=True):
             family_name="",
         )
 
+    def window(self, day: int = 1) -> Window:
+        """Return an ICU day in UTC, where each has 24 hours and times compare quickly."""
+        start = self.start.astimezone(UTC) + (day - 1) * DAY
+        if day == 1:
+            return Window(day, start, start + DAY, start - LOOK_BACK, start - DAY)
+        return Window(day, start, start + DAY, start, start - LOOK_BACK)
+
+    def finished_days(self, now: datetime) -> int:
+        """Return how many whole days the patient has spent in ICU."""
+        return max((min(self.end or now, now) - self.start) // DAY, 0)
+
     @property
     def due(self) -> datetime:
-        """Hour 24."""
+        """The end of day 1."""
         return self.start + DAY
 
     @property
@@ -126,7 +150,7 @@ def quoted(rows: Iterable[Unread]) -> str:
 
 
 class Episode(Struct, frozen=True, kw_only=True):
-    """A treatment over time. No `end` means that it was still running at hour 24."""
+    """A treatment over time. No `end` means that it was still running when the day ended."""
 
     start: datetime
     end: datetime | None = None
@@ -205,9 +229,9 @@ class Timing(StrEnum):
     HISTORY = "history"
     """From before this admission, or an undated entry on the problem list."""
     DAY_ONE = "day-one"
-    """Made in this admission, and known by hour 24."""
+    """Made in this admission, and known by the end of the day."""
     PROVISIONAL = "provisional"
-    """Suspected by hour 24. It may be a presenting problem, but is no comorbidity."""
+    """Suspected by then. It may be a presenting problem, but is no comorbidity."""
     DISCHARGE = "discharge"
     """This admission's undated codes. They count only when reproducing the paper."""
 
@@ -250,9 +274,10 @@ class Source(StrEnum):
 
 
 class Chart(Struct, frozen=True, kw_only=True):
-    """Made by `ChartBuilder`, which orders it and leaves out whatever came after hour 24."""
+    """Made by `ChartBuilder`, which orders it and leaves out whatever came after its day."""
 
     stay: Stay
+    day: int = 1
     readings: dict[Variable, tuple[Reading, ...]] = {}
     ventilation: tuple[Ventilation, ...] = ()
     last_ventilated: datetime | None = None
@@ -273,25 +298,29 @@ class Chart(Struct, frozen=True, kw_only=True):
     ventilation_unconfirmed: bool = False
     """No stay at this site has ventilation data, and its settings do not say why."""
     too_early: bool = False
-    """The record was read, or exported, before hour 24."""
+    """The record was read, or exported, before the day ended."""
     exported_early: bool = False
-    """It is `too_early` although hour 24 has passed, so waiting will not help."""
+    """It is `too_early` although the day is over, so waiting will not help."""
     unreadable: str | None = None
     """Why the structured record is incomplete. Nothing is scored from a partial read."""
     note_unreadable: str | None = None
     """Why a note that exists could not be had. That is not the same as having no note."""
     comfort_care: bool = False
-    """Comfort measures were in force at hour 24, or are now. It withholds cards, not scores."""
+    """Comfort measures were in force when the day ended, or are now. It withholds only cards."""
     unread_code_status: Unread | None = None
     """The code status in force now, if it was not understood. No card may then show a number."""
 
+    @property
+    def window(self) -> Window:
+        return self.stay.window(self.day)
+
     def digest(self) -> str:
-        """Equal for two charts that must score alike, whatever has happened since day 1."""
-        day_one = msgspec.structs.replace(
+        """Equal for two charts that must score alike, whatever has happened since their day."""
+        scored = msgspec.structs.replace(
             self,
             stay=self.stay.without_display(),
             has_ventilation_data=False,
             comfort_care=False,
             unread_code_status=None,
         )
-        return hashlib.sha256(msgspec.msgpack.encode(day_one)).hexdigest()
+        return hashlib.sha256(msgspec.msgpack.encode(scored)).hexdigest()

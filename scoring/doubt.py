@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from scoring.assessment import Doubt, Feature, RiskScore, SeverityScore, Unscored
 from scoring.chart import (
     AIRWAY_CONCEPTS,
-    LOOK_BACK,
     Activity,
     ActivityEntry,
     Airway,
@@ -56,7 +55,7 @@ _INTERACTING = ("airway", Variable.PAO2, Variable.FIO2)
 
 
 class Alternatives(NamedTuple):
-    """The day-1 features as they would be if some unread rows held each extreme."""
+    """The features as they would be if some unread rows held each extreme."""
 
     unread: list[Unread]
     features: list[Features]
@@ -117,7 +116,7 @@ def _level(score: RiskScore | SeverityScore) -> float:
 
 def _settled_means(chart: Chart, rows: list[Unread], features: Features) -> dict[str, Feature]:
     """A mean stands if most of its rows were read. A highest or lowest value never does."""
-    since = chart.stay.start - LOOK_BACK
+    since = chart.window.measured_since
     return {
         name: features[name]
         for variable, readings in chart.readings.items()
@@ -128,8 +127,8 @@ def _settled_means(chart: Chart, rows: list[Unread], features: Features) -> dict
 
 def _extremes(chart: Chart, group: str, rows: list[Unread]) -> Iterator[Chart]:
     """Yield the chart with the rows at each extreme that the readable ones do not already give."""
-    timed = [(row.time or chart.stay.due, row.resource) for row in rows]
-    episodes = [Episode(start=t, end=held_until(t, chart.stay), source=s) for t, s in timed]
+    timed = [(row.time or chart.window.end, row.resource) for row in rows]
+    episodes = [Episode(start=t, end=held_until(t, chart.window), source=s) for t, s in timed]
     if group == "airway":
         yield from _airway_extremes(chart, episodes)
     elif group == "activity":
@@ -156,7 +155,7 @@ def _with_readings(chart: Chart, rows: list[Unread], end: int) -> Chart:
     for row in rows:
         variable = Variable(row.concept)
         value = EXTREMES.get(variable, (variable.low, variable.high))[end]
-        added[variable].append(Reading(row.time or chart.stay.due, value, row.resource))
+        added[variable].append(Reading(row.time or chart.window.end, value, row.resource))
     merged = {v: tuple(sorted([*chart.readings.get(v, ()), *more])) for v, more in added.items()}
     return replace(chart, readings=chart.readings | merged)
 

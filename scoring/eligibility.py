@@ -13,7 +13,7 @@ ADULT, GRACE_ICU_AGE = 18, 65
 class Exclusion(NamedTuple):
     status: Status
     reason: str
-    """`{due}` stands for hour 24."""
+    """`{due}` stands for the end of the day."""
     applies: Callable[[Chart], bool]
 
 
@@ -58,15 +58,17 @@ def exclusion_reason(chart: Chart, among: Iterable[Exclusion] = FROM_ANY_SCORE) 
     """Return the first exclusion that applies. None of them needs the chart's readings."""
     for status, reason, applies in among:
         if applies(chart):
-            return Unscored(status, reason.format(due=chart.stay.due.isoformat(timespec="minutes")))
+            due = chart.window.end.astimezone(chart.stay.start.tzinfo)
+            return Unscored(status, reason.format(due=due.isoformat(timespec="minutes")))
     return None
 
 
-def is_too_early(stay: Stay, read_at: datetime) -> bool:
-    """Whether hour 24 was still to come. It was not for a finished stay with shifted dates."""
-    return read_at < stay.due and (stay.end is None or stay.start <= read_at)
+def is_too_early(stay: Stay, read_at: datetime, day: int = 1) -> bool:
+    """Return whether the day had not ended. It had, for a finished stay with shifted dates."""
+    return read_at < stay.window(day).end and (stay.end is None or stay.start <= read_at)
 
 
-def stay_alone(stay: Stay, read_at: datetime, unreadable: str | None = None) -> Chart:
-    """Return the chart of a stay whose day 1 has not been read."""
-    return Chart(stay=stay, too_early=is_too_early(stay, read_at), unreadable=unreadable)
+def stay_alone(stay: Stay, read_at: datetime, unreadable: str | None = None, day: int = 1) -> Chart:
+    """Return the chart of a day that has not been read."""
+    too_early = is_too_early(stay, read_at, day)
+    return Chart(stay=stay, day=day, too_early=too_early, unreadable=unreadable)

@@ -1,4 +1,4 @@
-"""From a patient's record to the `Chart` of one stay."""
+"""From a patient's record to the `Chart` of one ICU day."""
 
 from datetime import datetime
 
@@ -31,9 +31,10 @@ def build_chart(
     site: Site,
     report: MappingReport | None = None,
     read_at: datetime | None = None,
+    day: int = 1,
 ) -> Chart:
     """What was dropped or not understood is added to `report`."""
-    mapper = Mapper(record, stay, site, report or MappingReport(), read_at)
+    mapper = Mapper(record, stay, site, report or MappingReport(), read_at, day)
     builder = mapper.builder
     builder.unsupplied.update(site.unsupplied)
     builder.partly_supplied.update(record.not_offered)
@@ -88,4 +89,4 @@ def _may_matter(mapper: Mapper, resource: Unreadable) -> bool:
         first, last = mapper.clock.earliest(resource.time), mapper.clock.latest(resource.time)
     except TimeError:
         return bool(names)
-    return bool(names) and first <= mapper.due and last >= mapper.builder.earliest
+    return bool(names) and first <= mapper.window.end and last >= mapper.window.read_since

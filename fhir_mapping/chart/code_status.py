@@ -165,7 +165,7 @@ def _performed(mapper: Mapper, procedure: Procedure) -> tuple[CodeStatusEntry, b
 
 
 def _consented(mapper: Mapper, consent: Consent) -> tuple[CodeStatusEntry, bool] | None:
-    """The most limiting of its provisions that cover hour 24; failing those, its kind.
+    """The most limiting of its provisions that cover the end of the day; failing those, its kind.
 
     To deny "not for resuscitation" is written both for a DNR order and for lifting one, so it is
     unread unless the Consent's kind settles it.
@@ -182,7 +182,7 @@ def _consented(mapper: Mapper, consent: Consent) -> tuple[CodeStatusEntry, bool]
     readable = [pair for pair in provisions if pair[0].status is not UNREAD]
     stated, period = max(
         (readable or settled) if settled else (provisions or kinds),
-        key=lambda pair: (_covers(mapper, pair[1], mapper.due), pair[0].rank),
+        key=lambda pair: (_covers(mapper, pair[1], mapper.window.end), pair[0].rank),
         default=(None, root.period),
     )
     return _entry(mapper, consent, stated, period.start or consent.date_time, period.end)
@@ -213,7 +213,7 @@ def _covers(mapper: Mapper, period: Period, time: datetime) -> bool:
 def _entry(
     mapper: Mapper, resource: Clinical, stated: _Stated | None, start: str, end: str
 ) -> tuple[CodeStatusEntry, bool] | None:
-    """With whether it was revoked at a time that it does not state."""
+    """Return the entry, and whether it was revoked at an unknown time."""
     if stated is None or resource.status not in _IN_FORCE | _ENDED:
         return None
     entry = CodeStatusEntry(
@@ -224,7 +224,7 @@ def _entry(
         text=stated.unread_text,
     )
     # An order withdrawn early may still show the distant end that was first planned for it.
-    ended = entry.end and entry.end < (mapper.stay.end or mapper.due) + _LONGEST_AFTERMATH
+    ended = entry.end and entry.end < (mapper.stay.end or mapper.window.end) + _LONGEST_AFTERMATH
     if resource.status in _IN_FORCE or ended:
         return entry, False
     if entry.start is None or entry.start < mapper.arrival:

@@ -65,20 +65,20 @@ def _first_known(mapper: Mapper, condition: Condition) -> str:
 
 
 def _timing(mapper: Mapper, condition: Condition) -> Timing | None:
-    """None for one that was not known by hour 24."""
+    """None for one that was not known by the end of the day."""
     known, onset = _first_known(mapper, condition), _onset(condition)
-    if known and mapper.clock.earliest(known) > mapper.due:
+    if known and mapper.clock.earliest(known) > mapper.window.end:
         return None
     other_visit = mapper.start_of_other(condition.encounter)
     if other_visit and other_visit < mapper.admitted:
         return Timing.HISTORY
     if known:
-        if mapper.clock.latest(known) > mapper.due:
+        if mapper.clock.latest(known) > mapper.window.end:
             mapper.drop("diagnosis", DropReason.DATE_ONLY, condition.source)
             return None
         old = min(mapper.clock.latest(known), mapper.clock.latest(onset or known)) < mapper.arrival
         return Timing.HISTORY if old else Timing.DAY_ONE
-    if other_visit and other_visit > mapper.due:
+    if other_visit and other_visit > mapper.window.end:
         return None
     kinds = codes_of(condition.category)
     if "problem-list-item" in kinds or not (kinds & _OF_A_VISIT or condition.encounter.reference):

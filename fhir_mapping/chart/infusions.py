@@ -15,7 +15,7 @@ from fhir_mapping.r4.resources import Dosage, MedicationAdministration
 from fhir_mapping.terminology import drugs
 from fhir_mapping.terminology.concepts import CodeTable
 from fhir_mapping.terminology.units import infusion_rate
-from scoring.chart import LOOK_BACK, Drug, Infusion
+from scoring.chart import Drug, Infusion
 from scoring.periods import next_after
 from scoring.severity.sofa import SCORED_BY_RATE
 from scoring.variables import Variable
@@ -66,7 +66,7 @@ def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None
     if start is None:
         mapper.drop(drug, DropReason.NO_TIME, given.source)
         return None
-    if start > mapper.due or (end or start) < mapper.arrival:
+    if start > mapper.window.end or (end or start) < mapper.arrival:
         return None
     value, unit = _rate(given.dosage)
     running = given.status == "in-progress"
@@ -77,8 +77,8 @@ def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None
     if rate is None and not stopped and drug in SCORED_BY_RATE:
         mapper.drop(drug, DropReason.NO_RATE, given.source, unit)
         text = f"{value:g} {unit}".strip() if value else "no rate"
-        if end is None or end >= mapper.stay.start - LOOK_BACK:
-            at = max(start, mapper.stay.start - LOOK_BACK) if end or running else start
+        if end is None or end >= mapper.window.measured_since:
+            at = max(start, mapper.window.measured_since) if end or running else start
             mapper.builder.add_unread(drug, at, text, given.source, DropReason.NO_RATE)
     infusion = Infusion(drug=drug, start=start, end=end, rate_ug_kg_min=rate, source=given.source)
     return _Entry(infusion, stopped, running)

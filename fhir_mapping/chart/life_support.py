@@ -49,7 +49,9 @@ def add_life_support(mapper: Mapper, rows: dict[str, list[FlowsheetRow]]) -> Non
     ):
         for row in rows.get(name, ()):
             add(mapper, row)
-    if not any(mapper.arrival <= fact.time <= mapper.due for fact in mapper.builder.ventilation):
+    if not any(
+        mapper.arrival <= fact.time <= mapper.window.end for fact in mapper.builder.ventilation
+    ):
         add_ventilation_orders(mapper)
 
 

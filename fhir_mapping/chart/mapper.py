@@ -1,4 +1,4 @@
-"""What every part of the mapping of one stay has at hand."""
+"""What every part of the mapping of one ICU day has at hand."""
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -40,15 +40,14 @@ class Mapper:
         site: Site,
         report: MappingReport,
         read_at: datetime | None = None,
+        day: int = 1,
     ) -> None:
         self.record, self.stay, self.site, self.report = record, stay, site, report
         self.codes = site.codes
         self.clock = Clock(site.time_zone, stay.start.tzinfo, stay.start)
         self._forgiving_clock = Clock(site.time_zone or stay.start.tzinfo)
-        self.builder = ChartBuilder(stay, read_at)
-        # Times in one and the same zone compare several times faster.
-        self.builder.earliest = self.builder.earliest.astimezone(UTC)
-        self.builder.latest = self.due = stay.due.astimezone(UTC)
+        self.builder = ChartBuilder(stay, read_at, day)
+        self.window = self.builder.window
         self.admitted = min(stay.hospital_start or stay.start, stay.start)
         self.arrival = stay.arrival
         """Whatever came before this belongs to an earlier illness."""

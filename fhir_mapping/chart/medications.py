@@ -81,7 +81,7 @@ def _prescribed(mapper: Mapper, request: MedicationRequest) -> bool:
 
 
 def _after_day_one(mapper: Mapper, time: str) -> bool:
-    return mapper.roughly(time) > mapper.due
+    return mapper.roughly(time) > mapper.stay.due
 
 
 def _over_by_admission(mapper: Mapper, end: str) -> bool:

@@ -71,7 +71,7 @@ def find_rows(mapper: Mapper) -> dict[str, list[FlowsheetRow]]:
     """By concept name."""
     rows: defaultdict[str, list[FlowsheetRow]] = defaultdict(list)
     codes, latest = mapper.codes, mapper.clock.latest
-    earliest, due = mapper.builder.earliest, mapper.due
+    earliest, due = mapper.window.read_since, mapper.window.end
 
     def read(observation: Observation) -> None:
         text = observation.effective_date_time
@@ -135,7 +135,7 @@ def _subject(member: Observation, panel: Observation) -> Reference:
 def _placed(
     mapper: Mapper, concept: Concept, part: Valued, observation: Observation
 ) -> datetime | None:
-    """None unless it can bear on day 1. A code status after hour 24 can still withhold a card."""
+    """None unless it can bear on the day. A later code status can still withhold a card."""
     text, period = written_time(observation), observation.effective_period
     lasting = concept.name in CODE_STATUS_QUESTIONS or concept.name in AIRWAY_STATES
     if period and period.start and lasting:
@@ -147,18 +147,19 @@ def _placed(
     if concept.name in CODE_STATUS_QUESTIONS:
         return time
     first = mapper.clock.earliest(text)
-    if first > mapper.due or (
-        time < mapper.builder.earliest and concept.name not in _OUTLAST_THE_DAY
+    if first > mapper.window.end or (
+        time < mapper.window.read_since and concept.name not in _OUTLAST_THE_DAY
     ):
         return None
-    # Of dates, only the day of admission is sure to be over by hour 24 and to reach into day 1.
-    admission_day = first <= mapper.stay.start <= time <= mapper.due and concept.name != "urine"
-    if first == time or (admission_day and len(text) == DATE_LENGTH):
+    # A date with no time counts only if it is the day of admission, and only for day 1: any other
+    # date may lie outside the window.
+    admission_day = mapper.window.day == 1 and first <= mapper.stay.start <= time <= mapper.stay.due
+    if first == time or (admission_day and len(text) == DATE_LENGTH and concept.name != "urine"):
         return time
-    if time >= mapper.builder.earliest:
+    if time >= mapper.window.read_since:
         mapper.drop(concept.name, DropReason.DATE_ONLY, observation.source)
         if observation.status not in RETRACTED:
-            at_latest = min(time, mapper.due)
+            at_latest = min(time, mapper.window.end)
             _doubt(mapper, concept, at_latest, part, observation.source, DropReason.DATE_ONLY)
     return None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import count, takewhile
 
 from msgspec.structs import replace
 
@@ -14,12 +15,12 @@ from scoring.chart import Chart, Stay
 
 
 class PatientCharts:
-    """Iterate for every stay's chart. Nothing is worked out until it is asked for."""
+    """Iterate for every stay's day 1. Nothing is worked out until it is asked for."""
 
     def __init__(self, record: Record, site: Site, now: datetime) -> None:
         self.record, self.site, self.now = record, site, now
         self.reports: dict[Stay, MappingReport] = {}
-        """What was left out of each chart that has been built."""
+        """What was left out of day 1, for each stay whose chart has been built."""
 
     def __iter__(self) -> Iterator[Chart]:
         return map(self.chart, self.stays())
@@ -31,11 +32,19 @@ class PatientCharts:
         """Return why there may be an ICU stay, or a `current` one, that was not found."""
         return stay_issues(self.record, self.site, self.now if current else None)
 
-    def chart(self, stay: Stay) -> Chart:
-        chart = self._build(stay, as_of(self.record, stay, self.now))
-        overdue = chart.too_early and self.now >= stay.due
+    def chart(self, stay: Stay, day: int = 1) -> Chart:
+        chart = self._build(stay, as_of(self.record, stay, self.now, day), day)
+        overdue = chart.too_early and self.now >= chart.window.end
         return replace(chart, exported_early=True) if overdue else chart
 
-    def _build(self, stay: Stay, read_at: datetime) -> Chart:
-        self.reports[stay] = report = MappingReport()
-        return build_chart(self.record, stay, self.site, report, read_at)
+    def days(self, stay: Stay) -> Iterator[Chart]:
+        """Yield day 1, finished or not, and then each later day that the record shows whole."""
+        yield self.chart(stay)
+        spent_in_icu = takewhile(lambda d: not stay.end or stay.window(d).end <= stay.end, count(2))
+        yield from takewhile(lambda c: not c.too_early, (self.chart(stay, d) for d in spent_in_icu))
+
+    def _build(self, stay: Stay, read_at: datetime, day: int = 1) -> Chart:
+        report = MappingReport()
+        if day == 1:
+            self.reports[stay] = report
+        return build_chart(self.record, stay, self.site, report, read_at, day)

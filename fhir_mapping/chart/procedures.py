@@ -59,16 +59,17 @@ def add_ventilation_orders(mapper: Mapper) -> None:
 
 
 def _add_event(mapper: Mapper, event: _Event) -> None:
-    (concept, start, end, source, text), stay, builder = event, mapper.stay, mapper.builder
+    (concept, start, end, source, text), window, builder = event, mapper.window, mapper.builder
     if concept.name == "crrt":
         builder.crrt.append(Episode(start=start, end=end, source=source))
     elif concept.name in _PROCEDURES:
         kind, airway = _PROCEDURES[concept.name]
         builder.ventilation.append(VentilationFact(kind, start, airway, source))
     elif concept == _UNREAD:
-        last = min(end or stay.due, stay.due)
-        if start <= stay.due and is_recent(last, stay):
-            for time in {max(start, stay.start), max(last, stay.start)}:
+        last = min(end or window.end, window.end)
+        if start <= window.end and is_recent(last, mapper.stay):
+            ends_before = window.day > 1 and last < window.read_since
+            for time in () if ends_before else {max(start, window.start), max(last, window.start)}:
                 builder.add_unread("oxygen_device", time, text, source)
     elif airway := airway_in(concept.answer):
         builder.ventilation.append(VentilationFact(ChartedAs.PERIOD, start, airway, source, end))
@@ -141,7 +142,7 @@ def _event(
         about = "crrt" if concept.name == "crrt" else "airway"
         mapper.drop(about, DropReason.NO_TIME, resource.source)
         current = resource.status in _RUNNING or mapper.is_this_admission(resource.encounter)
-        if current and concept.answer != NO_AIRWAY and not (end and end < mapper.stay.start):
+        if current and concept.answer != NO_AIRWAY and not (end and end < mapper.window.start):
             mapper.builder.add_unread(
                 about, None, values.label(code), resource.source, DropReason.NO_TIME
             )

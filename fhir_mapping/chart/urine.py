@@ -14,15 +14,17 @@ _RUNNING_TOTAL = re.compile(r"cumulat|running", re.IGNORECASE)
 def counted_once(mapper: Mapper, rows: list[FlowsheetRow]) -> list[FlowsheetRow]:
     """A volume over a period stands for all within it, so running and shift totals count once.
 
-    A total that is mostly from before the ICU stay is left out instead.
+    A total that is mostly from before the day is left out instead.
     """
     if not any(row.observation.effective_period or _is_called_a_total(row) for row in rows):
         return rows
-    start = mapper.stay.start
+    start = mapper.window.start
     kept = []
     # The newest first and, of those that end together, the longest.
     covered_since: dict[str, datetime] = {}
-    for row in sorted(rows, key=lambda r: (mapper.due - r.time, _since(mapper, r), r.source)):
+    for row in sorted(
+        rows, key=lambda r: (mapper.window.end - r.time, _since(mapper, r), r.source)
+    ):
         since, drain = _since(mapper, row), drain_of(row)
         mostly_before = row.time > start and start - since > row.time - start
         labelled = _is_called_a_total(row) and since == row.time

@@ -62,15 +62,15 @@ class LiveCharts(PatientCharts):
             self._check_version()
         return stays
 
-    def chart(self, stay: Stay) -> Chart:
+    def chart(self, stay: Stay, day: int = 1) -> Chart:
         """A read that failed is named in `unreadable` or `note_unreadable`, and never raised."""
-        if exclusion_reason(alone := stay_alone(stay, self.now)):
+        if exclusion_reason(alone := stay_alone(stay, self.now, day=day)):
             return alone
         try:
             if self._places_unread:  # the stay may have begun earlier, in another unit
                 raise self._places_unread
-            self._read_day_one(Window.of(stay))
-            chart = self._with_note(stay)
+            self._read_day(Window.of(stay, day))
+            chart = self._with_note(stay, day)
             if chart.unreadable:
                 self._check_version()
         except FhirError as error:
@@ -112,7 +112,7 @@ class LiveCharts(PatientCharts):
             if resource.type == "Encounter":
                 raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
 
-    def _read_day_one(self, window: Window) -> None:
+    def _read_day(self, window: Window) -> None:
         asked = queries.for_chart(self.site)
         if window.arrival < window.start:
             asked += queries.earlier_weights(self.site.codes)
@@ -174,9 +174,9 @@ class LiveCharts(PatientCharts):
             for admission in find_admissions(self.record, self.site)
         )
 
-    def _with_note(self, stay: Stay) -> Chart:
+    def _with_note(self, stay: Stay, day: int) -> Chart:
         """Other renditions and home medications cost requests, so they wait until missed."""
-        build = partial(self._build, stay, self.now)
+        build = partial(self._build, stay, self.now, day)
         try:
             self.results.raise_failure(Need.NOTE)
             failures = self._download(stay, slice(1))

@@ -43,9 +43,10 @@ class Window(NamedTuple):
     arrival: datetime
 
     @classmethod
-    def of(cls, stay: Stay) -> "Window":
-        """Return all that a chart can hold, to the whole second."""
-        return cls(stay.start - DAY, stay.due + timedelta(seconds=1), stay.arrival)
+    def of(cls, stay: Stay, day: int = 1) -> "Window":
+        """Return all that a day's chart can hold, to the whole second."""
+        window = stay.window(day)
+        return cls(window.read_since, window.end + timedelta(seconds=1), stay.arrival)
 
     def of_query(self, query: Query) -> "Window":
         return self._replace(start=self.arrival, end=self.start) if query.before_day_one else self
@@ -54,8 +55,8 @@ class Window(NamedTuple):
         return [f"ge{fhir_time(self.start)}", f"le{fhir_time(self.end)}"]
 
     def slices(self) -> list["Window"]:
-        """The day before ICU is one slice, since little is charted in it."""
-        edges = [self.start + DAY + step * SLICE for step in range(DAY // SLICE)]
+        """What comes before the day is one slice, since little of it is charted or read."""
+        edges = [self.end - DAY + step * SLICE for step in range(DAY // SLICE)]
         return [Window(*pair, self.arrival) for pair in pairwise([self.start, *edges, self.end])]
 
     def holds(self, resource: Resource) -> bool:

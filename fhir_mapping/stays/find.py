@@ -65,22 +65,22 @@ def current_stay(stays: list[Stay], site: Site, now: datetime) -> Stay | None:
     return stay if ongoing and not stay.deceased else None
 
 
-def as_of(record: Record, stay: Stay, now: datetime) -> datetime:
+def as_of(record: Record, stay: Stay, now: datetime, day: int = 1) -> datetime:
     """Return the time up to which a file shows a stay.
 
-    An open stay is whole only if the file's timestamp, or something in it, reaches hour 24.
+    An open stay's day is whole only if the file's timestamp, or something in it, reaches its end.
     Research data is shifted to any century, so a clock before the stay's start says nothing.
     """
-    clock, times = Clock(stay.start.tzinfo), [now]
+    clock, times, due = Clock(stay.start.tzinfo), [now], stay.window(day).end
     with suppress(TimeError):
         times.append(clock.earliest(record.timestamp))
     if stay.end is None and not any(time >= stay.start for time in times[1:]):
-        times.append(_last_sign(record, stay, clock))
-    return next((time for time in times if stay.start <= time < stay.due), max(now, stay.due))
+        times.append(_last_sign(record, stay, due, clock))
+    return next((time for time in times if stay.start <= time < due), max(now, due))
 
 
-def _last_sign(record: Record, stay: Stay, clock: Clock) -> datetime:
-    """Return the latest time that the record shows it to have reached, up to hour 24."""
+def _last_sign(record: Record, stay: Stay, due: datetime, clock: Clock) -> datetime:
+    """Return the latest time that the record shows it to have reached, up to `due`."""
     observations, encounters = record.all(Observation), record.all(Encounter)
     written = chain(
         (o.effective_date_time or o.effective_instant for o in reversed(observations)),
@@ -92,8 +92,8 @@ def _last_sign(record: Record, stay: Stay, clock: Clock) -> datetime:
     for text in filter(None, written):
         with suppress(TimeError):
             latest = max(latest, clock.earliest(text))
-        if latest >= stay.due:
-            return stay.due
+        if latest >= due:
+            return due
     return latest
 
 

@@ -1,8 +1,8 @@
-"""The one path from a `Chart` to day-1 features, for training, hooks, batches and files alike.
+"""The one path from a `Chart` to its features, for training, hooks, batches and files alike.
 
 A feature that could not be found is left out; each score decides what that means for it.
-For a variable `v` there are `v_min`, `v_max`, `v_mean`, `v_first` and `v_last` from 6 h before
-admission to hour 24, and `icu_v_min` and `icu_v_max` without that look-back, as SAPS II has them.
+For a variable `v` there are `v_min`, `v_max`, `v_mean`, `v_first` and `v_last` over the chart's
+window, and `icu_v_min` and `icu_v_max` without day 1's look-back, as SAPS II has them.
 """
 
 from bisect import bisect_left, bisect_right
@@ -72,14 +72,13 @@ def day_one(chart: Chart, conventions: Conventions = SERVED) -> dict[str, Featur
 
 
 def window(chart: Chart, readings: Sequence[Reading], since: datetime) -> Sequence[Reading]:
-    """The readings from `since` to hour 24, both inclusive."""
-    return readings[
-        bisect_left(readings, since, key=_time) : bisect_right(readings, chart.stay.due, key=_time)
-    ]
+    """The readings from `since` to the end of the day, both inclusive."""
+    end = bisect_right(readings, chart.window.end, key=_time)
+    return readings[bisect_left(readings, since, key=_time) : end]
 
 
-def _after_admission(chart: Chart, readings: Sequence[Reading]) -> Sequence[Reading]:
-    return window(chart, readings, chart.stay.start + timedelta.resolution)
+def _within_the_day(chart: Chart, readings: Sequence[Reading]) -> Sequence[Reading]:
+    return window(chart, readings, chart.window.start + timedelta.resolution)
 
 
 def _demographics(chart: Chart) -> _Named:
@@ -105,14 +104,14 @@ def _summaries(
     def taken(reading: Reading) -> Feature:
         return Feature(reading.value, basis, (reading.source,), estimated)
 
-    if day := window(chart, readings, chart.stay.start - LOOK_BACK):
+    if day := window(chart, readings, chart.window.measured_since):
         mean = fsum(map(_value, day)) / len(day)
         yield f"{variable}_mean", Feature(mean, basis, _evidence(day), estimated)
         yield f"{variable}_min", taken(min(day, key=_value))
         yield f"{variable}_max", taken(max(day, key=_value))
         yield f"{variable}_first", taken(day[0])
         yield f"{variable}_last", taken(day[-1])
-    if in_icu := _after_admission(chart, day):
+    if in_icu := _within_the_day(chart, day):
         yield f"icu_{variable}_min", taken(min(in_icu, key=_value))
         yield f"icu_{variable}_max", taken(max(in_icu, key=_value))
 
@@ -128,12 +127,12 @@ def _mean_pressures(chart: Chart) -> list[Reading]:
 
 
 def _scales(chart: Chart, conventions: Conventions) -> _Named:
-    start = chart.stay.start
+    start, since = chart.window.start, chart.window.measured_since
     for name, totals in (
         ("gcs", bedside.gcs_totals(chart, conventions.intubated_gcs_is_15)),
         ("unsedated_gcs", bedside.unsedated_gcs_totals(chart)),
     ):
-        if day := [total for time, total in totals if time >= start - LOOK_BACK]:
+        if day := [total for time, total in totals if time >= since]:
             yield f"{name}_min", min(day, key=_value)
             yield f"{name}_max", max(day, key=_value)
             yield f"{name}_first", day[0]
@@ -147,7 +146,7 @@ def _scales(chart: Chart, conventions: Conventions) -> _Named:
 
 def _urine(chart: Chart) -> _Named:
     volumes, irrigant, totals = (
-        _after_admission(chart, chart.readings.get(variable, ()))
+        _within_the_day(chart, chart.readings.get(variable, ()))
         for variable in (Variable.URINE, Variable.URINE_IRRIGANT, Variable.URINE_24H)
     )
     if not _has_drained(irrigant, volumes):
@@ -158,12 +157,12 @@ def _urine(chart: Chart) -> _Named:
         evidence = _evidence([*volumes, *irrigant])
         if drained - instilled <= Variable.URINE_24H.high:
             yield "urine_ml", Feature(drained - instilled, evidence=evidence, method=method)
-    elif totals and totals[-1].time - chart.stay.start >= LATE_ENOUGH_FOR_A_DAILY_TOTAL:
+    elif totals and totals[-1].time - chart.window.start >= LATE_ENOUGH_FOR_A_DAILY_TOTAL:
         yield "urine_ml", Feature(totals[-1].value, evidence=(totals[-1].source,))
 
 
 def _has_drained(irrigant: Sequence[Reading], volumes: Sequence[Reading]) -> bool:
-    """Whether all irrigant had come out by hour 24. A bag is charted whole when it is hung."""
+    """Whether all irrigant had come out in the day. A bag is charted whole when it is hung."""
     if not irrigant:
         return True
     flows = [(r.time, r.value) for r in volumes]

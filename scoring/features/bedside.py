@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, TypeAlias
 
 from scoring.assessment import Basis, Feature
-from scoring.chart import INVASIVE, LOOK_BACK, Chart, Reading, Unread
+from scoring.chart import INVASIVE, Chart, Reading, Unread
 from scoring.periods import CHARTED_TOGETHER, Periods
 from scoring.variables import VERBAL_UNTESTABLE, Variable
 
@@ -96,7 +96,7 @@ def unsettled(chart: Chart, scale: Variable) -> list[Unread]:
 
 def missing_gcs_parts(chart: Chart) -> Iterator[Unread]:
     """Yield what an abnormal assessment lacks, if it gives no total and could be the lowest."""
-    since = chart.stay.start - LOOK_BACK
+    since = chart.window.measured_since
     day = [each for each in _assessments(chart, Variable.GCS) if each.time >= since]
     partial = [each for each in day if not (each.total or {EYE, MOTOR} <= each.parts.keys())]
     totals = [total for time, total in gcs_totals(chart) if time >= since] if partial else []

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 
 from scoring.assessment import Feature
-from scoring.chart import INVASIVE, LOOK_BACK, VENTILATOR, Chart
+from scoring.chart import INVASIVE, VENTILATOR, Chart
 from scoring.periods import Periods
 from scoring.variables import Variable
 
@@ -14,9 +14,9 @@ FIO2_LOOK_BACK = timedelta(hours=4)
 
 
 def pf_ratios(chart: Chart) -> Iterator[tuple[str, Feature]]:
-    start = chart.stay.start
+    start, since = chart.window.start, chart.window.measured_since
     invasive, supported = (Periods.of(chart.ventilation, each) for each in (INVASIVE, VENTILATOR))
-    day = [(time, gas) for time, gas in _gases(chart) if time >= start - LOOK_BACK]
+    day = [(time, gas) for time, gas in _gases(chart) if time >= since]
     ventilated = [gas for time, gas in day if time > start and time in supported]
     for name, gases, pick in (
         ("pf_ratio_min", [gas for _, gas in day], min),

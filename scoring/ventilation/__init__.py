@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from scoring.chart import Reading, Stay, Ventilation
+from scoring.chart import Reading, Stay, Ventilation, Window
 from scoring.ventilation.facts import (
     STILL_RUNNING,
     ChartedAs,
@@ -17,8 +17,8 @@ __all__ = ["STILL_RUNNING", "ChartedAs", "VentilationFact", "episodes", "held_un
 
 
 def episodes(
-    facts: Collection[VentilationFact], stay: Stay, verbal: Sequence[Reading]
+    facts: Collection[VentilationFact], stay: Stay, window: Window, verbal: Sequence[Reading]
 ) -> list[Ventilation]:
     """Return the episodes. `verbal` is the GCS verbal part, which can show that a tube is out."""
-    stated = stated_episodes(facts, stay, verbal)
-    return stated + flowsheet_episodes(facts, stay, stated)
+    stated = stated_episodes(facts, stay, window, verbal)
+    return stated + flowsheet_episodes(facts, window, stated)

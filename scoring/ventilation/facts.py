@@ -6,12 +6,12 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from scoring.chart import Airway, Stay
+from scoring.chart import Airway, Stay, Window
 
 HOLDS_FOR = timedelta(hours=4)
 """How long the last row that names a device or a mode is taken to hold: one charting round."""
 STILL_RUNNING = timedelta(hours=6)
-"""An episode last charted this shortly before hour 24 has not ended: its next row is to come."""
+"""An episode last charted this shortly before the day's end is still running."""
 UNCONFIRMED = timedelta(days=3)
 """Ends often go unrecorded, so a start this long before ICU proves nothing by itself."""
 
@@ -59,9 +59,9 @@ def is_recent(start: datetime, stay: Stay) -> bool:
     return start >= max(stay.start - UNCONFIRMED, stay.arrival)
 
 
-def held_until(last: datetime, stay: Stay, hold: timedelta = HOLDS_FOR) -> datetime | None:
+def held_until(last: datetime, window: Window, hold: timedelta = HOLDS_FOR) -> datetime | None:
     """Return the end of an episode that was last charted then, and never contradicted."""
-    return None if stay.due - last <= STILL_RUNNING else last + hold
+    return None if window.end - last <= STILL_RUNNING else last + hold
 
 
 def one_at_a_time(facts: Iterable[VentilationFact]) -> Iterator[VentilationFact]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 
-from scoring.chart import DAY, VENTILATOR, Airway, Stay, Ventilation
+from scoring.chart import VENTILATOR, Airway, Ventilation, Window
 from scoring.periods import Periods, next_after
 from scoring.ventilation.facts import (
     FLOWSHEET,
@@ -19,20 +19,20 @@ EPISODE_GAP = timedelta(hours=14)
 
 
 def flowsheet_episodes(
-    facts: Collection[VentilationFact], stay: Stay, stated: list[Ventilation]
+    facts: Collection[VentilationFact], window: Window, stated: list[Ventilation]
 ) -> list[Ventilation]:
     """Return the episodes that the rows show beyond those that are `stated`."""
     # A row stops holding when a stated episode ends, or when one by mask begins.
     masks_on = (episode.start for episode in stated if episode.airway is Airway.NON_INVASIVE)
     ends = sorted([*masks_on, *(episode.end for episode in stated if episode.end)])
     charted = [f for f in facts if f.kind in FLOWSHEET or f.airway is None]
-    rows = _with_routes([f for f in charted if stay.start - DAY <= f.time <= stay.due], stated)
-    names_airways = any(f.airway is not Airway.UNSPECIFIED and f.time <= stay.due for f in facts)
+    rows = _with_routes([f for f in charted if window.read_since <= f.time <= window.end], stated)
+    names_airways = any(f.airway is not Airway.UNSPECIFIED and f.time <= window.end for f in facts)
     return [
         Ventilation(
             airway=_route(run, names_airways),
             start=run[0].time,
-            end=_end(run, contradicted, ends, stay),
+            end=_end(run, contradicted, ends, window),
             source=run[0].source,
         )
         for run, contradicted in _runs(rows)
@@ -92,14 +92,14 @@ def _runs(
 
 
 def _end(
-    run: list[VentilationFact], contradicted: datetime | None, ends: list[datetime], stay: Stay
+    run: list[VentilationFact], contradicted: datetime | None, ends: list[datetime], window: Window
 ) -> datetime | None:
-    """A run lasts until it is contradicted, but not from before ICU admission far into day 1."""
+    """A run lasts until it is contradicted, but not from before the day far into it."""
     last = run[-1].time
-    if contradicted and last >= stay.start:
+    if contradicted and last >= window.start:
         return contradicted
     named = any(fact.kind in NAMED for fact in run)
-    held = held_until(last, stay, HOLDS_FOR if named else timedelta())
+    held = held_until(last, window, HOLDS_FOR if named else timedelta())
     stated_end = next_after(last - timedelta.resolution, ends)
     return min(filter(None, (contradicted, held, stated_end)), default=None)
 

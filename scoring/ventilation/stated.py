@@ -6,7 +6,7 @@ from itertools import groupby, takewhile, zip_longest
 
 from msgspec.structs import replace
 
-from scoring.chart import INVASIVE, Airway, Reading, Stay, Ventilation
+from scoring.chart import INVASIVE, Airway, Reading, Stay, Ventilation, Window
 from scoring.periods import Periods, next_after
 from scoring.ventilation.facts import (
     FLOWSHEET,
@@ -17,23 +17,26 @@ from scoring.ventilation.facts import (
 )
 
 FIRST_SHIFT = timedelta(hours=12)
-"""A tube that was in on arrival would have been charted by then."""
+"""A tube that was in when the day began would have been charted by then."""
 SPEAKS_WORDS = 3
 """The lowest GCS verbal score that a patient with a tube cannot have."""
 
 
 def stated_episodes(
-    facts: Collection[VentilationFact], stay: Stay, verbal: Sequence[Reading]
+    facts: Collection[VentilationFact], stay: Stay, window: Window, verbal: Sequence[Reading]
 ) -> list[Ventilation]:
-    periods = [*_periods(facts, stay, verbal), *((ChartedAs.PLAN, e) for e in _plans(facts))]
+    periods = [
+        *_periods(facts, stay, window, verbal),
+        *((ChartedAs.PLAN, e) for e in _plans(facts)),
+    ]
     return list(_routed_periods(periods, facts))
 
 
 def _periods(
-    facts: Collection[VentilationFact], stay: Stay, verbal: Sequence[Reading]
+    facts: Collection[VentilationFact], stay: Stay, window: Window, verbal: Sequence[Reading]
 ) -> Iterator[tuple[ChartedAs, Ventilation]]:
     """What was left open ends at the first sign that the tube is out, or the ventilator off."""
-    facts = [fact for fact in facts if fact.time <= stay.due]
+    facts = [fact for fact in facts if fact.time <= window.end]
     extubations = {f.time for f in facts if f.kind is ChartedAs.EXTUBATION}  # dates can coincide
     tube_ends = {f.end for f in facts if f.airway is Airway.INVASIVE and f.end and f.end > f.time}
     masks = [f.time for f in facts if f.kind is ChartedAs.ROW and f.airway is Airway.NON_INVASIVE]
@@ -42,7 +45,7 @@ def _periods(
     tube_out = sorted([*off, *masks, *tube_ends, *_speaking(verbal, confirmed)])
     confirmed += [reading.time for reading in verbal if reading.value <= 1]
     confirmed += [*extubations, *tube_ends]
-    first_in_icu = min((time for time in confirmed if time > stay.start), default=stay.due)
+    first_confirmed = min((time for time in confirmed if time > window.start), default=window.end)
     for kind, start, airway, source, end in facts:
         if kind is ChartedAs.INTUBATION and is_recent(start, stay) and start not in extubations:
             stops = tube_out
@@ -51,8 +54,8 @@ def _periods(
         else:
             continue
         if end is None and (end := next_after(start, stops)):
-            contradicted_on_arrival = end < first_in_icu and end <= stay.start + FIRST_SHIFT
-            if start < stay.start <= end and contradicted_on_arrival:
+            contradicted_at_once = end < first_confirmed and end <= window.start + FIRST_SHIFT
+            if start < window.start <= end and contradicted_at_once:
                 end = start
         if airway:
             yield kind, Ventilation(airway=airway, start=start, end=end, source=source)
