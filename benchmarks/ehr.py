@@ -47,6 +47,7 @@ def connected(folder, census=None, **variables):
     with running_server(page_size=1000) as fhir:
         variables |= {
             "ICU_RISK_FHIR_SERVERS": json.dumps([{"url": fhir.base, "census": census}]),
+            "ICU_RISK_MODE": "live",
             "ICU_RISK_ISSUERS": json.dumps([ehr.as_issuer(fhir.base)], default=str),
         }
         with serving(folder, port=port, **variables) as server:

@@ -78,6 +78,7 @@ def measure(name, folder, days=DAYS):
         patch("fhir_mapping.client.memory.time", simulated),
     ):
         settings = Settings(
+            mode="live",
             database_url=f"sqlite:///{folder}/store.db",
             note_model="none",
             fhir_servers=[ehr.settings(folder, census=source, write_back=ehr.write_back)],

@@ -29,6 +29,7 @@ class Service:
 
     def __init__(self, settings: Settings, command: str = "serve") -> None:
         """`command` is who the audit trail names for a change of models or mode."""
+        settings.require_mode()
         self.settings = settings
         self.own_keys = [t.key for t in map(own_tokens, settings.fhir_servers) if t]
         notes = load_note_model(settings.note_model)

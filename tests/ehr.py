@@ -47,7 +47,7 @@ def bearer(token):
 def service_client(folder, **settings):
     """A test client of the whole app, with a store of its own in `folder`."""
     defaults = {"database_url": f"sqlite:///{folder}/store.db", "note_model": "none"}
-    app = create_app(Settings(**defaults | settings))
+    app = create_app(Settings(**defaults | {"mode": "live"} | settings))
     try:
         yield app.test_client()
     finally:

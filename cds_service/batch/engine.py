@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cds_service.batch.output import RowMaker
-from cds_service.batch.pools import dask_map, local_map
+from cds_service.batch.pools import dask_map, local_map, usable_cores
 from cds_service.batch.tally import Tally
 from cds_service.batch.worker import PatientResult, PatientScorer
 from cds_service.settings import Settings
@@ -64,24 +64,17 @@ class Engine:
 def _processes_for(files: Iterable[Path]) -> int:
     """Return one for each core that may be used, or fewer for an input too small to need them."""
     worthwhile = sum(f.stat().st_size for f in files if f.is_file()) // BYTES_WORTH_A_PROCESS
-    if worthwhile < 2:
-        return 1
-    from loky import cpu_count  # unlike the standard library's, it heeds a container's limit
-
-    return min(worthwhile, int(cpu_count()))
+    return max(1, min(worthwhile, usable_cores()))
 
 
 @contextmanager
 def _failures_explained() -> Iterator[None]:
     try:
         yield
-    except InputError:
-        raise
     except sqlite3.OperationalError as error:
         raise InputError(
             f"the files could not be grouped by patient: {error}; free some space in the folder"
             " for temporary files, or name another in TMPDIR"
         ) from error
-    except Exception as error:  # a worker was killed, or a cluster has none that can import us
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        raise InputError(f"scoring stopped; a batch goes on if run again. {cause}") from error
+    except ChildProcessError as error:
+        raise InputError(f"scoring stopped, as {error}; a batch goes on if run again") from error

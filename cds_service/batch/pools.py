@@ -1,6 +1,7 @@
 """Python's `map`, spread over processes or a Dask cluster: in order, and in flat memory."""
 
 import gc
+import math
 import multiprocessing
 import os
 import pickle
@@ -10,10 +11,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
@@ -21,8 +23,20 @@ from scoring.errors import InputError
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
+CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 DASK_TIMEOUT_SECONDS = 10
 TASKS_AHEAD_PER_WORKER = 3
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may use, within any CPU limit of its container."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):  # there is no such file, or the quota is "max"
+        quota, period = map(int, CPU_LIMIT.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 @contextmanager
@@ -53,7 +67,7 @@ def local_map(processes: int) -> Iterator[Map]:
 @contextmanager
 def dask_map(address: str) -> Iterator[Map]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
 
         client = Client(address, timeout=DASK_TIMEOUT_SECONDS)
     except ModuleNotFoundError:
@@ -61,9 +75,13 @@ def dask_map(address: str) -> Iterator[Map]:
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
-        client.wait_for_workers(1, timeout=DASK_TIMEOUT_SECONDS)
-        submit = partial(client.get_executor(pure=False).submit, _call)
-        yield partial(_map, submit, sum(client.nthreads().values()))
+        try:
+            client.wait_for_workers(1, timeout=DASK_TIMEOUT_SECONDS)
+            submit = partial(client.get_executor(pure=False).submit, _call)
+            yield partial(_map, submit, sum(client.nthreads().values()))
+        except (KilledWorker, CancelledError, TimeoutError, ImportError) as error:
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            raise ChildProcessError(f"the cluster has no worker that can go on ({cause})") from None
 
 
 def _map(

@@ -54,8 +54,8 @@ class PatientScorer:
             except InputError:
                 raise
             except Exception as error:  # one patient's odd record must not sink the cohort
-                why = f"Patient/{packed.patient_id} could not be scored ({type(error).__name__})"
-                return PatientResult(packed.patient_id, [], Tally(failed=1, missed=[why]))
+                failure = Tally.of_failure(packed.patient_id, error)
+                return PatientResult(packed.patient_id, [], failure)
 
     @cached_property
     def _assessor(self) -> Assessor:

@@ -46,6 +46,7 @@ def serve(
         changes["public_url"] = f"http://{server.url_host(host)}:{port}"
     settings = load_settings(config, no_auth=no_auth, demo=False, **changes)
     _refuse_to_be_open(settings, host)
+    settings.require_mode()
     configure_logging()
     server.run(lambda: _start(settings), host, port, workers, settings.limits.keep_alive_seconds)
 

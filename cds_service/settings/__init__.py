@@ -1,5 +1,7 @@
 """Every setting, from one TOML file and `ICU_RISK_*` variables. `docs/settings.md` lists them."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,6 +11,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -29,6 +32,7 @@ from scoring.notes import load_note_model
 from scoring.risks import RISKS, Risk
 
 _FILE = "settings file"
+_AT_THE_TOP = "belongs at the top of the file, above the first [table]"
 SANDBOX = "https://sandbox.cds-hooks.org"
 
 
@@ -90,6 +94,16 @@ class Settings(BaseSettings):
         """Return the models that these settings name. The note model loads for its first note."""
         return load_assessor(self.models, load_note_model(self.note_model, lazy=True))
 
+    def require_mode(self) -> None:
+        """Refuse to reach clinicians or their charts by default. Called before a service starts."""
+        has_callers = bool(self.issuers) and not self.no_auth
+        writes_back = any(server.write_back for server in self.fhir_servers)
+        if (has_callers or writes_back) and "mode" not in self.model_fields_set:
+            raise InputError(
+                "settings with an issuer or write_back must state the mode: put "
+                'mode = "silent", "pilot" or "live" at the top of the file'
+            )
+
     def shown_risks(self, stay: Stay | None, user: str | None) -> tuple[Risk, ...]:
         """Return the risks that may be shown. With none, nothing at all is shown of the stay.
 
@@ -119,6 +133,17 @@ class Settings(BaseSettings):
     def holds_only_demo_data(self, issuer: Issuer) -> bool:
         servers = [self.server(url) for url in issuer.all_servers]
         return bool(servers) and all(server and server.demo_data for server in servers)
+
+    @field_validator("source_attributes")
+    @classmethod
+    def _name_attributes(cls, answers: dict[str, str]) -> dict[str, str]:
+        """This table takes any text, so it would swallow a setting that was written below it."""
+        for key in answers:
+            if key in cls.model_fields:
+                raise ValueError(f"{key} {_AT_THE_TOP}")
+            if not re.search(r"\d", key):
+                raise ValueError(f'"{key}" is no attribute, as "8.i" is')
+        return answers
 
     @model_validator(mode="after")
     def _pilot_is_meant(self) -> Self:
@@ -155,14 +180,12 @@ def load_settings(path: Path | None = None, **overrides: Any) -> Settings:
     try:
         return Settings(**{_FILE: path}, **overrides)  # type: ignore[arg-type]
     except ValidationError as error:
-        faults = (
-            ": ".join(filter(None, [".".join(map(str, fault["loc"])), _cause(fault["msg"])]))
-            for fault in error.errors()
-        )
-        raise InputError(f"{path or 'settings'}: {'; '.join(faults)}") from None
+        faults = "; ".join(map(_describe, error.errors()))
+        raise InputError(f"{path or 'settings'}: {faults}") from None
 
 
-def _cause(message: str) -> str:
-    return message.removeprefix("Value error, ").replace(
-        "Extra inputs are not permitted", "no such setting"
-    )
+def _describe(fault: Mapping[str, Any]) -> str:
+    place, cause = fault["loc"], fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "extra_forbidden":
+        cause = _AT_THE_TOP if place[-1] in Settings.model_fields else "no such setting"
+    return ": ".join(filter(None, [".".join(map(str, place)), cause]))

@@ -96,6 +96,9 @@ def test_on_windows_serve_names_what_it_needs(monkeypatch):
         ("[[fhir_servers]]\nurl = 'https://f.example'\nclient_id = 'c'", "go together"),
         ("[[fhir_servers]]\nurl = 'https://f.example'\nwrite_back = 'Observation'", "a census"),
         ("[[fhir_servers]]\nurl = 'https://f.example'\n" * 2, "f.example is listed twice"),
+        ("[source_attributes]\nmodels = 'm'", "models belongs at the top"),
+        ("[source_attributes]\nMode = 'silent'", '"Mode" is no attribute'),
+        ("[site.value_sets]\nmode = 'silent'", "mode is not one of the diagnosis categories"),
         ("mode = 'off'", "mode: Input should be 'silent', 'pilot' or 'live'"),
         ("mode = 'pilot'", "needs units, users or risks"),
         ("[pilot]\nunits = ['MICU']", 'needs mode = "pilot"'),
@@ -124,6 +127,58 @@ def test_serve_does_not_start_open_to_a_network(arguments, variables, complaint,
     result = CliRunner().invoke(main, ["serve", *arguments], env=variables)
     assert result.exit_code == 1
     assert complaint in result.output
+
+
+WRITES_BACK = """
+[[fhir_servers]]
+url = "http://127.0.0.1:9/fhir"
+census = "encounters"
+write_back = "RiskAssessment"
+"""
+HAS_AN_ISSUER = "[[issuers]]\niss = 'a'\njwks_url = 'http://127.0.0.1:9/jwks'\n"
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch):
+    """What a command says when it refuses these settings, before it starts anything."""
+    for start in ("cds_service.runtime.server.run", "cds_service.service.load_note_model"):
+        monkeypatch.setattr(start, lambda *_: pytest.fail("it started"))
+    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+
+    def refused(command, text):
+        result = CliRunner().invoke(main, [*command.split(), "--config", written(tmp_path, text)])
+        assert result.exit_code == 1
+        return result.stderr
+
+    return refused
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        ("serve", HAS_AN_ISSUER),
+        ("serve --no-auth", WRITES_BACK),
+        ("scheduler", WRITES_BACK),
+        ("batch", WRITES_BACK),
+    ],
+)
+def test_nothing_is_shown_or_written_until_the_mode_is_stated(refusal, command, text):
+    assert 'mode = "silent", "pilot" or "live"' in refusal(command, text)
+
+
+def test_a_trial_on_loopback_needs_no_mode(tmp_path):
+    settings = load_settings(written(tmp_path, HAS_AN_ISSUER), no_auth=True)
+    settings.require_mode()
+    assert settings.shown_risks(None, None) == RISKS
+
+
+@pytest.mark.parametrize("table", ["", "[source_attributes]", "[site]", "[cards]", "[pilot]"])
+@pytest.mark.parametrize(
+    "command", ["serve", "scheduler", "batch", "score x", "doctor x", "store changes"]
+)
+def test_a_mode_below_a_table_is_refused_by_every_command(refusal, command, table):
+    said = refusal(command, f"{WRITES_BACK}{table}\nmode = 'silent'")
+    assert re.search("mode:? belongs at the top of the file", said)
 
 
 def keys_of(group):

@@ -185,6 +185,18 @@ def test_one_pass_over_the_demo_ward(files, tmp_path, monkeypatch, fhir_server):
     assert not (tmp_path / "new.csv").exists()
 
 
+def test_a_fault_of_our_own_is_traced_once_and_quotes_no_chart(files, monkeypatch):
+    def faulty_reader(packed, *_):
+        raise KeyError(packed.patient_id.replace("p", "lactate "))
+
+    monkeypatch.setattr(worker, "read_charts", faulty_reader)
+    said = run("batch", files, "--out", "out.csv", "--jobs", 1, fails=True).stderr
+    assert "Patient/p03 could not be scored: a fault in icu-risk (KeyError)" in said
+    assert said.count("in faulty_reader") == 1
+    assert "No ICU stay" not in said
+    assert "lactate 03" not in said
+
+
 def test_a_dry_run_says_what_a_batch_then_writes(files, tmp_path, monkeypatch, fhir_server):
     monkeypatch.setattr("cds_service.cli.batch_ward.configure_logging", lambda: None)
     yesterday = (datetime.now(UTC) - START) // timedelta(hours=1) - 30
@@ -192,6 +204,7 @@ def test_a_dry_run_says_what_a_batch_then_writes(files, tmp_path, monkeypatch, f
     (tmp_path / "census.csv").write_text("patient_id\ndry")
     servers = [{"url": fhir_server.base, "census": "census.csv", "write_back": "RiskAssessment"}]
     monkeypatch.setenv("ICU_RISK_FHIR_SERVERS", json.dumps(servers))
+    monkeypatch.setenv("ICU_RISK_MODE", "live")
 
     said = run("batch", "--dry-run", "--out", "ward.csv").stderr
     assert "Patient/dry: RiskAssessment for plos would be created" in said

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from cds_service.batch import pools
+
 SCRIPT = """
 import os, signal, sys, threading
 from cds_service.batch.pools import local_map
@@ -39,3 +41,13 @@ def test_results_come_in_order_or_the_failure_is_raised(tmp_path, fate, platform
     command = [sys.executable, script, fate, platform]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert (ran.stdout + ran.stderr).splitlines()[-1] == last_line
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
+@pytest.mark.parametrize(("limit", "cores"), [("150000 100000", 2), ("max 100000", 64), (None, 64)])
+def test_a_containers_cpu_limit_bounds_the_workers(tmp_path, monkeypatch, limit, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(pools, "CPU_LIMIT", tmp_path / "cpu.max")
+    if limit:
+        pools.CPU_LIMIT.write_text(f"{limit}\n")
+    assert pools.usable_cores() == cores

@@ -105,6 +105,7 @@ def watching(
     watched = {"url": server.base, "census": census, "write_back": write_back}
     watched["security_labels"] = labels
     database = f"sqlite:///{folder}/store.db"
+    settings = {"mode": "live"} | settings
     chosen = Settings(database_url=database, note_model="none", fhir_servers=[watched], **settings)
     with closing(Service(chosen)) as service:
         watch = Watch(service, server)

@@ -73,6 +73,7 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
         variables = {
             "ICU_RISK_DATABASE_URL": url,
             "ICU_RISK_PUBLIC_URL": PUBLIC_URL,
+            "ICU_RISK_MODE": "live",
             "ICU_RISK_NOTE_MODEL": "none",
             "ICU_RISK_SCHEDULE": json.dumps(pace),
             "ICU_RISK_SITE": json.dumps({"unsupplied": []}),
