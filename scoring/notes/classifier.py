@@ -1,6 +1,6 @@
 """Any Hugging Face sequence classifier with two labels, of which the second is death."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from scoring.notes.encoder import best_device
 from scoring.notes.longformer import DenseLongformer
 from scoring.notes.model import Network
 from scoring.notes.text import CHUNK_TOKENS
-from scoring.notes.tokens import ChunkTokenizer, Ids
+from scoring.notes.tokens import Ids, TextTokenizer
 
 logging.disable_progress_bar()
 
@@ -23,9 +23,12 @@ def classifier_network(folder: Path) -> Network:
     model, tokenizer = load_classifier(folder)
     model.to(best_device())
     tokens = chunk_tokens(tokenizer, model.config)
+    log_odds: Callable[[Ids], float]
     if model.config.model_type == "longformer" and model.config.hidden_act == "gelu":
-        return partial(tokens.run, DenseLongformer(model.state_dict(), model.config))
-    return partial(tokens.run, partial(_log_odds, model))
+        log_odds = DenseLongformer(model.state_dict(), model.config)
+    else:
+        log_odds = partial(_log_odds, model)
+    return lambda chunks: [log_odds(tokens.ids(chunk)) for chunk in chunks]
 
 
 def load_classifier(folder: Path) -> tuple[Any, Any]:
@@ -66,10 +69,10 @@ def load_tokenizer(name_or_folder: str | Path, vocabulary: int) -> Any:
     return tokenizer
 
 
-def chunk_tokens(tokenizer: Any, config: Any) -> ChunkTokenizer:
+def chunk_tokens(tokenizer: Any, config: Any) -> TextTokenizer:
     positions = getattr(config, "max_position_embeddings", CHUNK_TOKENS)
     limit = min(CHUNK_TOKENS, positions, tokenizer.model_max_length)
-    return ChunkTokenizer(tokenizer.backend_tokenizer, limit)
+    return TextTokenizer(tokenizer.backend_tokenizer, limit)
 
 
 def first_line(error: Exception) -> str:
@@ -77,16 +80,6 @@ def first_line(error: Exception) -> str:
 
 
 @torch.inference_mode()
-def _log_odds(model: Any, rows: list[Ids]) -> Sequence[float]:
-    padding = model.config.pad_token_id
-    if padding is None and len(rows) > 1:
-        return [_log_odds(model, [row])[0] for row in rows]
-    longest = max(map(len, rows))
-    ids = [[*row, *[padding] * (longest - len(row))] for row in rows]
-    mask = [[1] * len(row) + [0] * (longest - len(row)) for row in rows]
-    logits = model(
-        input_ids=torch.tensor(ids, device=model.device),
-        attention_mask=torch.tensor(mask, device=model.device),
-    ).logits
-    log_odds: list[float] = (logits[:, 1] - logits[:, 0]).tolist()
-    return log_odds
+def _log_odds(model: Any, ids: Ids) -> float:
+    survival, death = model(input_ids=torch.tensor([ids], device=model.device)).logits[0]
+    return float(death - survival)

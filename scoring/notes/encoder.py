@@ -1,8 +1,7 @@
-"""A BERT-style encoder for scoring only. Chunks lie end to end, so no work goes on padding."""
+"""A BERT-style encoder for scoring only. It takes one chunk at a time, with no padding."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import chain
 
 import torch
 from msgspec import Struct
@@ -48,10 +47,8 @@ class Embeddings:
         self._positions = weights["embeddings.position_embeddings.weight"][first_position:]
         self._norm = _layer_norm(weights, "embeddings", shape)
 
-    def __call__(self, rows: Sequence[Ids]) -> Tensor:
-        ids = torch.tensor(list(chain(*rows)), device=self._words.device)
-        positions = torch.cat([self._positions[: len(row)] for row in rows])
-        return self._norm(self._words[ids] + positions + self._kind)
+    def __call__(self, ids: Ids) -> Tensor:
+        return self._norm(self._words[list(ids)] + self._positions[: len(ids)] + self._kind)
 
 
 class Layer:
@@ -68,17 +65,15 @@ class Layer:
         self._merged_norm = _layer_norm(weights, f"encoder.layer.{number}.attention.output", shape)
         self._final_norm = _layer_norm(weights, f"encoder.layer.{number}.output", shape)
 
-    def attend(self, states: Tensor, lengths: list[int], mask: Tensor | None = None) -> Tensor:
-        """Self-attention within each chunk. `mask` is added to the scores of its first tokens."""
-        attended = []
-        for projected in torch.split(self._project(states), lengths):
-            length = len(projected)
-            query, key, value = projected.view(1, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-            heads = functional.scaled_dot_product_attention(
-                query, key, value, None if mask is None else mask[:length, :length].contiguous()
-            )
-            attended.append(heads[0].transpose(0, 1).flatten(1))
-        return torch.cat(attended)
+    def attend(self, states: Tensor, mask: Tensor) -> Tensor:
+        """Self-attention. `mask` is added to the scores."""
+        length = len(states)
+        projected = self._project(states).view(1, length, 3, self._heads, -1)
+        query, key, value = projected.permute(2, 0, 3, 1, 4)
+        heads = functional.scaled_dot_product_attention(
+            query, key, value, mask[:length, :length].contiguous()
+        )
+        return heads[0].transpose(0, 1).flatten(1)
 
     def feed_forward(self, states: Tensor, attended: Tensor) -> Tensor:
         states = self._merged_norm(self._merge(attended).add_(states))

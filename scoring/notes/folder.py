@@ -154,7 +154,8 @@ def _starter(folder: Path) -> StarterModel:
     def load() -> ClauseReader:
         encoder = _encoder_folder(folder, starter)
 
-        from scoring.notes.reader import Reader, SentenceEncoder
+        from scoring.notes.reader import Reader
+        from scoring.notes.sentence_encoder import SentenceEncoder
 
         return partial(Reader.load(home / READER_FILE).read, SentenceEncoder(encoder))
 

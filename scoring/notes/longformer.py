@@ -43,17 +43,17 @@ class DenseLongformer:
         self._logits = linear(*weight_and_bias(weights, "classifier.out_proj"))
 
     @torch.inference_mode()
-    def __call__(self, rows: list[Ids]) -> list[float]:
-        states, lengths = self._embeddings(rows), list(map(len, rows))
-        firsts = torch.tensor([0, *lengths[:-1]], device=states.device).cumsum(0)
+    def __call__(self, ids: Ids) -> float:
+        """Return a chunk's log-odds of death."""
+        states = self._embeddings(ids)
         for layer, first_token, band in self._inner:
-            attended = layer.attend(states, lengths, band)
-            attended[firsts] = first_token(states, lengths)
+            attended = layer.attend(states, band)
+            attended[0] = first_token(states)
             states = layer.feed_forward(states, attended)
         layer, first_token = self._last
-        summary = layer.feed_forward(states[firsts], first_token(states, lengths))
-        logits = self._logits(self._dense(summary).tanh())
-        return (logits[:, 1] - logits[:, 0]).tolist()
+        summary = layer.feed_forward(states[0], first_token(states))
+        survival, death = self._logits(self._dense(summary).tanh())
+        return float(death - survival)
 
 
 def _band(window: int) -> Tensor:
@@ -80,11 +80,9 @@ class _FirstTokenAttention:
             weight.view(shape.num_attention_heads, -1, len(weight)) for weight in (key, value)
         )
 
-    def __call__(self, states: Tensor, lengths: list[int]) -> Tensor:
-        parts = torch.split(states, lengths)
+    def __call__(self, states: Tensor) -> Tensor:
         heads, size, _ = self._key.shape
-        queries = self._query(torch.stack([part[0] for part in parts])) / sqrt(size)
-        carried = queries.view(-1, heads, size).transpose(0, 1) @ self._key
-        means = [(carried[:, n] @ part.T).softmax(1) @ part for n, part in enumerate(parts)]
-        values = torch.stack(means, 1) @ self._value.mT
-        return values.transpose(0, 1).flatten(1) + self._value_bias
+        query = self._query(states[0]).view(heads, 1, size) / sqrt(size)
+        carried = (query @ self._key).squeeze(1)
+        means = (carried @ states.T).softmax(1) @ states
+        return (means.unsqueeze(1) @ self._value.mT).flatten() + self._value_bias

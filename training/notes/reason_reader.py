@@ -8,12 +8,13 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from scoring.notes.reader import Reader, SentenceEncoder, terms
+from scoring.notes.reader import Reader, terms
 from scoring.notes.reasons import REASONS
+from scoring.notes.sentence_encoder import SentenceEncoder
 from training.stats.regression import Floats
 
 TERM_C, MEANING_C = 10.0, 30.0
@@ -53,7 +54,7 @@ def fit_reader(
     asides = list(_set_aside(phrases, chance))
     by_term = _fit(counter.transform, [*plain * PLAIN_REPEATS, *chain(*rounds)], asides, TERM_C)
     by_meaning = _fit(
-        lambda texts: encoder(texts).numpy(),
+        encoder,
         [*plain, *chain(*rounds[:ENCODED_VARIANTS])],
         asides,
         MEANING_C,
@@ -87,7 +88,7 @@ def _fit(
     examples: Sequence[Example],
     asides: Sequence[str],
     inverse_penalty: float,
-) -> torch.Tensor:
+) -> NDArray[np.float32]:
     """Return a column of weights for each reason, and one for a reason being only an aside."""
 
     def column(inputs: Any, labels: Sequence[bool]) -> Floats:
@@ -98,4 +99,4 @@ def _fit(
     asserted = inputs[: len(examples)]
     columns = [column(asserted, [key in e.reasons for e in examples]) for key in REASONS]
     columns.append(column(inputs, [False] * len(examples) + [True] * len(asides)))
-    return torch.tensor(np.column_stack(columns)).contiguous()
+    return np.column_stack(columns).astype(np.float32)

@@ -13,7 +13,7 @@ from scoring.notes.folder import (
     model_folder,
     write_manifest,
 )
-from scoring.notes.reader import SentenceEncoder
+from scoring.notes.sentence_encoder import SentenceEncoder
 from training.notes.reason_reader import fit_reader, written
 from training.notes.reason_weights import fit_weights
 

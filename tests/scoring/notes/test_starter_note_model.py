@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 import pytest
-import torch
 from huggingface_hub import constants
 
 from fhir_mapping.documents.sections import find_sections
@@ -19,8 +18,9 @@ from scoring.model_folder import BUNDLED, ModelFile, write_model
 from scoring.models import load_assessor
 from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, READER_FILE, model_folder, read_manifest
-from scoring.notes.reader import ENCODED_WORDS, Reader, SentenceEncoder
+from scoring.notes.reader import ENCODED_WORDS, Reader
 from scoring.notes.reasons import REASONS
+from scoring.notes.sentence_encoder import SentenceEncoder
 from tests.note_models import SICK, starter
 from tests.scoring.notes.frames import NO_CUE, PLAINLY_SAID, SET_ASIDE
 from training.notes.starter import ENCODER
@@ -161,12 +161,6 @@ def test_a_long_note_costs_the_encoder_no_more_and_keeps_its_reason(model):
     )
     assert len(" ".join(encoded).split()) <= ENCODED_WORDS
     assert read[-1]["sepsis"] > 0.9
-
-
-def test_an_embedding_does_not_depend_on_its_batch(model):
-    encoder = SentenceEncoder(model_folder(ENCODER, ENCODER_FILES))
-    beside = encoder(["drowsy, with mottled knees and [PAD]", "fever"])
-    assert torch.allclose(beside[1], encoder(["fever"])[0], atol=1e-5)
 
 
 def test_a_note_past_the_limit_gets_no_number(model):
