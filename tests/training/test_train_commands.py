@@ -16,7 +16,7 @@ from tests.parts import open_data
 from tests.training.demos import demo_cases
 from training import datasets
 from training.notes import reason_reader
-from training.studies.plos import nested, selection, trees
+from training.studies.plos import nested, selection
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,6 @@ def test_the_bundled_models_are_rebuilt_as_a_folder_that_serves(monkeypatch, tmp
     monkeypatch.setattr(datasets, "read_cases", lambda *_: cases)
     monkeypatch.setattr(nested, "OUTER_FOLDS", 2)
     monkeypatch.setattr(selection, "INNER_FOLDS", 2)
-    monkeypatch.setattr(trees, "ROUNDS", 5)
     monkeypatch.setattr(reason_reader, "VARIANTS", 0)
 
     result = run("train", "bundled", open_data("eicu-demo"), "--out", tmp_path)

@@ -22,7 +22,7 @@ _RECORDED = ("auroc", "brier", "slope", "oe_ratio")
 def train_served(table: pl.DataFrame) -> ModelFile[PlosModel]:
     """From a feature table to the same file that the whole study writes."""
     stays = trainable(cohorts.select(table, cohorts.PLOS_SERVED))
-    return model_file(stays, choose(stays, SERVABLE)[0], cross_validate(stays))
+    return model_file(stays, choose(stays, SERVABLE), cross_validate(stays))
 
 
 def trainable(cohort: cohorts.Cohort) -> PlosCohort:
@@ -38,6 +38,9 @@ def model_file(stays: PlosCohort, choice: Choice, folds: Sequence[Fold]) -> Mode
     return ModelFile(
         features=list(known_inputs()),
         provenance=provenance("icu-risk train plos", stays.table, PROLONGED, figures)
-        | {"chosen": str(choice), "held_out_by": "one nested cross-validation, by patient"},
-        model=choice.fit(stays).served(),
+        | {
+            "chosen": str(choice.ridge.settings),
+            "held_out_by": "one nested cross-validation, by patient",
+        },
+        model=choice.served(),
     )

@@ -30,17 +30,15 @@ class Ridge:
     """Shrink toward one common weight, so that a rare derangement borrows from the others."""
 
     def __str__(self) -> str:
-        return f"penalty {self.penalty:g}"
-
-    def fit(self, stays: PlosCohort) -> "FittedRidge":
-        return FittedRidge(self, stays)
+        prior = ", shared prior" if self.shared else ""
+        return f"{'Monotone ridge' if self.monotone else 'Ridge'}{prior} (penalty {self.penalty:g})"
 
 
 class FittedRidge:
     """Every fit learns from all the stays, so lacking a block is never itself a predictor."""
 
     def __init__(self, settings: Ridge, stays: PlosCohort) -> None:
-        self._settings, self._outcome = settings, stays.outcome
+        self.settings, self._outcome = settings, stays.outcome
         heights = np.ma.masked_invalid(_heights(stays.values))
         self._means = heights.mean(axis=0).filled(0)
         self._centred = (heights - self._means).filled(0)
@@ -66,12 +64,12 @@ class FittedRidge:
         design = np.column_stack([np.ones(len(self._outcome)), self._centred])[:, used]
         effects = np.append(Effect.EITHER, _EFFECTS)[used]
         precision = np.diag(np.append(0, np.ones(len(effects) - 1)))
-        if self._settings.shared and effects.any():
+        if self.settings.shared and effects.any():
             precision -= np.outer(effects, effects) / (effects @ effects)
-        signs = effects * self._settings.monotone
+        signs = effects * self.settings.monotone
         coefficients = np.zeros(len(used))
         coefficients[used] = _most_probable(
-            design, self._outcome, self._settings.penalty * precision, signs
+            design, self._outcome, self.settings.penalty * precision, signs
         )
         return coefficients
 

@@ -1,6 +1,5 @@
 """The study as a report."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -26,7 +25,7 @@ from training.studies.plos.study import FEWEST_HOSPITALS, CohortStudy, PlosStudy
 from training.studies.plos.withheld import TRIALS
 from training.tables.cohorts import flow_table
 from training.tables.stays import PROLONGED, with_features
-from training.tables.table_one import plos_table
+from training.tables.table_one import TESTS, plos_table
 
 APACHE_DAYS = "apache_iva_icu_days"
 _NAMES = {SELECTED: "The chosen model", paper.SAPS: paper.LABELS[paper.SAPS]} | paper.LABELS
@@ -39,7 +38,7 @@ def report(study: PlosStudy) -> Report:
         "Data": ", ".join(study.file.provenance["data"]),
         "Model": study.file.model.version,
         "Repeats": str(study.design.repeats),
-        "Chosen": str(study.served.choices[0]),
+        "Chosen": str(study.served.choice.ridge.settings),
     }
     sections = [
         ReportSection("Summary", list(_summary(study))),
@@ -100,18 +99,6 @@ def _nested(repeats: Sequence[Sequence[Fold]], resamples: int) -> TableRow:
 
 def _served_model(study: PlosStudy) -> Iterator[ReportBlock]:
     served = study.served
-    wins = Counter(
-        fold.family for folds in served.by_patient + served.by_hospital for fold in folds
-    )
-    yield Table(
-        "The best of each family",
-        [
-            {"Candidate": str(c), "Inner log loss": c.log_loss, "Outer folds won": wins[c.family]}
-            for c in served.choices
-        ],
-        "The lowest log loss after calibration is served. It chose the model, so it flatters it.",
-        digits=4,
-    )
     scores = (study.file.model.score(features) for features in features_of(served.stays.table))
     shares = pl.DataFrame(
         {share.label: share.log_odds for share in score.contributions}
@@ -148,7 +135,8 @@ def _withheld(study: PlosStudy) -> Table:
 def _patients(part: CohortStudy) -> Iterator[ReportBlock]:
     yield flow_table({"Development": part.cohort.flow} | part.flows)
     sets = {"Development": part.stays.table} | {name: part.held_out[name] for name in part.flows}
-    yield Table("Patients", plos_table(sets).to_dicts())
+    for name, stays in sets.items():
+        yield Table(f"Patients: {name}", plos_table({"All": stays}).to_dicts(), TESTS)
 
 
 def _every_model(part: CohortStudy, resamples: int) -> Iterator[ReportBlock]:

@@ -1,6 +1,6 @@
 """A cohort as the arrays that the candidates are fitted on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,18 +54,9 @@ def features_of(table: pl.DataFrame) -> Iterator[Features]:
         yield {name: Feature(value) for name, value in row.items() if value is not None}
 
 
-def pool(cohorts: Iterable[PlosCohort]) -> PlosCohort:
-    tables, values = zip(*((stays.table, stays.values) for stays in cohorts), strict=True)
-    return PlosCohort(pl.concat(tables, how="diagonal"), np.vstack(values))
-
-
-def lacks(values: Floats, block: Block) -> NDArray[np.bool_]:
-    return np.asarray(np.isnan(values[:, COLUMNS_OF[block][0]]))
-
-
 def by_unknown_blocks(values: Floats) -> Iterator[tuple[Mask, NDArray[np.bool_]]]:
     """Each set of blocks that some stays lack, with those stays."""
-    lacking = np.column_stack([lacks(values, block) for block in Block])
+    lacking = np.column_stack([np.isnan(values[:, COLUMNS_OF[block][0]]) for block in Block])
     for pattern in np.unique(lacking, axis=0):
         blocks = tuple(block for block, gone in zip(Block, pattern, strict=True) if gone)
         yield blocks, (lacking == pattern).all(axis=1)

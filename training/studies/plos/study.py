@@ -11,7 +11,7 @@ from scoring.plos.model import PlosModel
 from training.datasets import Case
 from training.reports.progress import progress
 from training.studies.plos.model_file import model_file, trainable
-from training.studies.plos.nested import SELECTED, Comparators, Fold, cross_validate, risks_of
+from training.studies.plos.nested import SELECTED, Fold, cross_validate, risks_of
 from training.studies.plos.paper import SAPS, PaperModels
 from training.studies.plos.selection import SERVABLE, Choice, choose
 from training.studies.plos.stays import PlosCohort
@@ -41,8 +41,8 @@ class CohortStudy:
     by_patient: list[list[Fold]]
     """Each repeat's folds. The first repeat has every rival model too."""
     by_hospital: list[list[Fold]]
-    choices: list[Choice]
-    """The best of each family on all the stays, the winner first."""
+    choice: Choice
+    """Chosen and fitted on all the stays."""
     paper_models: PaperModels
     """Fitted on 70 % of the patients, as in the paper."""
     flows: dict[str, list[cohorts.Step]]
@@ -63,9 +63,8 @@ class CohortStudy:
             for name, other in external.items()
         }
         others = {name: prepare(PlosCohort.of(table)) for name, table in unseen.items()}
-        rivals = Comparators(list(others.values()))
         by_patient = [
-            cross_validate(stays, seed, rivals=None if seed else rivals)
+            cross_validate(stays, seed, rivals=seed == 0)
             for seed in progress(range(design.repeats), "Folds by patient")
         ]
         by_hospital = [
@@ -73,18 +72,17 @@ class CohortStudy:
             for seed in progress(range(design.repeats), "Folds by hospital")
             if stays.table["hospital"].n_unique() >= FEWEST_HOSPITALS
         ]
-        choices = choose(stays, SERVABLE)
-        fitted = choices[0].fit(stays)
+        choice = choose(stays, SERVABLE)
         development, internal = splits.random_split(stays.table, held_out=0.3)
         paper_models = PaperModels(development, design.grid_search)
         held_out = {INTERNAL: internal.with_columns(**paper_models.risks(internal))} | {
             name: other.table.with_columns(
-                **paper_models.risks(other.table), **{SELECTED: fitted.risk(other)}
+                **paper_models.risks(other.table), **{SELECTED: choice.risk(other)}
             )
             for name, other in others.items()
         }
         flows = {name: other.flow for name, other in external.items()}
-        return cls(cohort, stays, by_patient, by_hospital, choices, paper_models, flows, held_out)
+        return cls(cohort, stays, by_patient, by_hospital, choice, paper_models, flows, held_out)
 
     @property
     def first_repeat(self) -> pl.DataFrame:
@@ -135,7 +133,7 @@ class PlosStudy:
             design,
             served,
             paper,
-            model_file(served.stays, served.choices[0], first),
+            model_file(served.stays, served.choice, first),
             shuffled=[cross_validate(served.stays.shuffled(seed), seed) for seed in seeds],
             unblinded=[cross_validate(PlosCohort.of(paper.cohort.table), seed) for seed in seeds],
             withheld=withheld_risks(progress(read(), "Withholding sources"), held_out_from),

@@ -11,16 +11,13 @@ from scoring.plos.inputs import INPUTS, Block
 from tests.training.demos import demo_cases, demo_table
 from training.stats import metrics
 from training.studies.plos import nested, paper
-from training.studies.plos.ramps import RAMPS, Ridge
+from training.studies.plos.ramps import RAMPS, FittedRidge, Ridge
 from training.studies.plos.selection import choose
 from training.studies.plos.stays import COLUMN, COLUMNS_OF, PlosCohort
-from training.studies.plos.trees import Boosting
 from training.tables import cohorts, splits
 from training.tables.stays import PROLONGED
 
 pytestmark = pytest.mark.slow
-
-ONE_RIDGE = {"Ridge": [(Ridge(5),)]}
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +27,7 @@ def stays():
 
 @pytest.fixture
 def one_candidate(monkeypatch):
-    monkeypatch.setattr(nested, "SERVABLE", ONE_RIDGE)
+    monkeypatch.setattr(nested, "SERVABLE", [Ridge(5)])
 
 
 def auroc_of(folds):
@@ -44,7 +41,7 @@ def test_ridge_agrees_with_scikit_learn(stays):
     theirs = LogisticRegression(C=1 / 5, solver="newton-cholesky", tol=1e-8)
     theirs.fit(design, complete.outcome)
 
-    ours = Ridge(5, monotone=False).fit(complete).without(())
+    ours = FittedRidge(Ridge(5, monotone=False), complete).without(())
 
     assert ours.weights == pytest.approx(theirs.coef_[0], abs=2e-3)
     assert ours.intercept == pytest.approx(theirs.intercept_[0], abs=2e-3)
@@ -53,12 +50,12 @@ def test_ridge_agrees_with_scikit_learn(stays):
 def test_only_the_monotone_fit_keeps_every_weight_in_its_expected_direction(stays):
     effects = np.array([INPUTS[ramp.input].effect for ramp in RAMPS])
 
-    assert (effects * Ridge(5).fit(stays).without(()).weights).min() == 0
-    assert (effects * Ridge(5, monotone=False).fit(stays).without(()).weights).min() < -0.1
+    assert (effects * FittedRidge(Ridge(5), stays).without(()).weights).min() == 0
+    assert (effects * FittedRidge(Ridge(5, monotone=False), stays).without(()).weights).min() < -0.1
 
 
 def test_a_strong_shared_prior_gives_every_derangement_one_weight(stays):
-    weights = Ridge(1e5, shared=True).fit(stays).without(()).weights
+    weights = FittedRidge(Ridge(1e5, shared=True), stays).without(()).weights
     named = {ramp.input: weight for ramp, weight in zip(RAMPS, weights, strict=True)}
 
     assert named["lactate_last"] > 0.02
@@ -66,9 +63,8 @@ def test_a_strong_shared_prior_gives_every_derangement_one_weight(stays):
     assert named["elective"] == pytest.approx(-named["lactate_last"], abs=0.005)
 
 
-@pytest.mark.parametrize("candidate", [(Ridge(5),), (Boosting(3),), (Ridge(20), Boosting(1))])
-def test_the_served_model_gives_the_risks_that_were_measured(stays, candidate):
-    fitted = choose(stays, {"Only": [candidate]})[0].fit(stays)
+def test_the_served_model_gives_the_risks_that_were_measured(stays):
+    fitted = choose(stays, [Ridge(5)])
     served, sample = fitted.served(), stays[np.arange(0, len(stays.values), 8)]
     charts = {case.stay: case.chart for case in demo_cases("eicu-demo")}
 
@@ -78,12 +74,11 @@ def test_the_served_model_gives_the_risks_that_were_measured(stays, candidate):
     assert any(score.missing for score in scores)
 
 
-@pytest.mark.parametrize("member", [Ridge(5), Boosting(3)])
-def test_which_stays_lack_a_source_is_not_learned(stays, member):
+def test_which_stays_lack_a_source_is_not_learned(stays):
     """Here urine is charted for the prolonged stays alone, so its absence would tell all."""
     values, urine = stays.values.copy(), COLUMNS_OF[Block.URINE][0]
     values[:, urine] = np.where(stays.outcome, 1000, np.nan)
-    fitted = member.fit(PlosCohort(stays.table, values))
+    fitted = FittedRidge(Ridge(5), PlosCohort(stays.table, values))
     charted, absent = values.copy(), values.copy()
     charted[:, urine], absent[:, urine] = 1000, np.nan
 

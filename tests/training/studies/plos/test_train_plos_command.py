@@ -17,7 +17,7 @@ from tests.parts import open_data
 from tests.training.demos import demo_cases
 from training import datasets
 from training.stats import metrics
-from training.studies.plos import nested, paper, selection, trees
+from training.studies.plos import nested, paper, selection
 from training.studies.plos.model_file import train_served
 from training.tables import cohorts
 from training.tables.stays import feature_table
@@ -39,7 +39,6 @@ def small_settings():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nested, "OUTER_FOLDS", 2)
         patch.setattr(selection, "INNER_FOLDS", 2)
-        patch.setattr(trees, "ROUNDS", 20)
         patch.setattr(paper.METHODS["mlp"].estimator, "hidden_layer_sizes", (5,))
         for forest in ("gbdt", "random_forest"):
             patch.setattr(paper.METHODS[forest].estimator, "n_estimators", 10)
@@ -78,14 +77,14 @@ def test_predictions_cover_the_served_cohort_and_give_the_reported_figure(out):
     assert auroc > 0.6
 
 
-def test_the_report_has_every_model_and_pools_only_what_it_does_not_call_external(out):
+def test_the_report_has_every_model(out):
     inside = {
         row["Model"] for row in rows(out, "The served cohort", "Discrimination and calibration")
     }
     outside = rows(out, "The served cohort, by the paper's protocol", "mimic-iv-demo")
 
     five = {"GBDT", "Random forest", "SVM", "MLP", "Customised SAPS II"}
-    assert inside >= {*five, *selection.SERVABLE, nested.WITH_NOTE, nested.POOLED}
+    assert inside >= {*five, nested.ANY_DIRECTION}
     assert {row["Model"] for row in outside} == {"The chosen model", *five}
 
 
