@@ -26,7 +26,9 @@ def conventions_table(sets: dict[str, pl.DataFrame], nomogram: Nomogram, resampl
             for label, changed in CONVENTIONS.items()
         }
         models = {label: label for label in under}
-        validation = Validation(cohort.with_columns(**under), DIED, models, resamples=resamples)
+        validation = Validation(
+            cohort.with_columns(**under), DIED, models, resamples, fit_calibration=False
+        )
         found = validation.rows(("auroc", "brier", "expected", "oe_ratio"))
         rows += [{"Set": name, **row} for row in found]
     return Table(

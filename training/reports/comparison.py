@@ -33,7 +33,7 @@ def comparison_verdict(name: str, pair: Validation) -> Verdict:
 
 
 def comparison(pair: Validation, warning: WarningLevel) -> Iterator[ReportBlock]:
-    (new, old), level = pair.models, warning.lowest
+    _, old = pair.models
     yield overall_table(pair, "On the same stays")
     if not pair.has_curves:
         return
@@ -41,11 +41,11 @@ def comparison(pair: Validation, warning: WarningLevel) -> Iterator[ReportBlock]
     yield Table("What the new model gains", [{"Over": pair.models[old], **gains}], digits=4)
     for name, risk in reversed(pair.risks().items()):
         yield figures.calibration_plot(f"Calibration: {name}", pair.events, {name: risk})
-    warnings = [{"Model": n, **at_level(pair.only(c), level)} for c, n in pair.models.items()]
+    warnings = [{"Model": n, **at_level(pair.only(c), warning)} for c, n in pair.models.items()]
     yield Table(f"Each model's warnings at {warning}", warnings, digits=1)
+    by_new, by_old = (pl.lit(warning.warns(pair.table, model)) for model in pair.models)
     changes: list[TableRow] = [
-        {"Change": label}
-        | pair.where(((pl.col(new) >= level) == now) & ((pl.col(old) >= level) == was)).counts()
+        {"Change": label} | pair.where((by_new == now) & (by_old == was)).counts()
         for label, (now, was) in _CHANGES.items()
     ]
     yield Table("Whose warning would change", changes)

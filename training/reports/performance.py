@@ -1,11 +1,10 @@
 """The standard account of several models on one set of stays: tables, curves and subgroups."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from training.reports import figures
 from training.reports.report import Caution, ReportBlock, Table, TableRow, Text
-from training.reports.subgroups import subgroups
+from training.reports.subgroups import FEWEST_PATIENTS
 from training.reports.validation import (
     ENOUGH_EVENTS,
     FEWEST_EVENTS,
@@ -86,15 +85,14 @@ def _gains_table(validation: Validation) -> Table:
 
 
 def _subgroup_table(validation: Validation) -> Table:
-    subject = validation.subject
-    whole = replace(validation.only(subject), cut_off=validation.threshold(subject))
     rows: list[TableRow] = [
-        {"Subgroup": name, **whole.where(condition).summary(IN_SUBGROUPS)}
-        for name, condition in subgroups(validation.table).items()
+        {"Subgroup": name, **group.summary(IN_SUBGROUPS)}
+        for name, group in validation.by_subgroup().items()
     ]
     note = (
-        f"For {validation.models[subject]}. A group with fewer than {FEWEST_EVENTS} stays of "
-        "either outcome has only its observed / expected."
+        f"For {validation.models[validation.subject]}. A group of fewer than {FEWEST_PATIENTS} "
+        f"patients is not shown, and one with fewer than {FEWEST_EVENTS} stays of either outcome "
+        "has only its observed / expected."
     )
     return Table("Subgroups", rows, note)
 

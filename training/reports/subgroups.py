@@ -5,9 +5,12 @@ from math import inf
 
 import polars as pl
 
+FEWEST_PATIENTS = 20
+"""A smaller group shows nothing about a model, and its counts could point to a person."""
 NAMED = {
     "sex": "Sex",
     "ethnicity": "Race and ethnicity",
+    "hospital": "Hospital",
     "unit": "Unit",
     "comfort_care": "Comfort measures at 24 h",
 }
@@ -20,7 +23,7 @@ BANDS = {
 
 
 def subgroups(table: pl.DataFrame) -> dict[str, pl.Expr]:
-    """Return each subgroup that holds a stay, with the condition for being in it."""
+    """Return each subgroup that is large enough and not everyone, with its condition."""
     groups = {}
     for column, label in NAMED.items():
         if column in table.columns:
@@ -31,4 +34,10 @@ def subgroups(table: pl.DataFrame) -> dict[str, pl.Expr]:
             for start, end in pairwise((*starts, inf)):
                 span = f"{start} and over" if end == inf else f"{start} to {end - 1}"
                 groups[f"{label} {span}"] = pl.col(column).is_between(start, end, closed="left")
-    return {name: member for name, member in groups.items() if table.select(member.any()).item()}
+    patient = pl.col("patient") if "patient" in table.columns else pl.int_range(pl.len())
+    return {
+        name: member
+        for name, member in groups.items()
+        if table.select(patient.filter(member).n_unique()).item() >= FEWEST_PATIENTS
+        and table.select(member.sum()).item() < len(table)
+    }

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from training.reports.report import Cell, TableRow
+from training.reports.subgroups import subgroups
 from training.stats import metrics
 from training.stats.metrics import LABELS, Difference, Estimate
 from training.stats.regression import Floats, expit, fit, logit, with_intercept
@@ -23,13 +24,17 @@ ENOUGH_EVENTS = 100
 
 class WarningLevel(NamedTuple):
     level: float
-    lowest: float
-    """The lowest risk that is warned of."""
+    on_cards: bool = True
 
-    @classmethod
-    def of_cards(cls, level: float) -> Self:
-        """A card warns when the whole percentage that it shows reaches the level."""
-        return cls(level, (ceil(round(100 * level, 6)) - 0.505) / 100)
+    @property
+    def lowest(self) -> float:
+        """The lowest risk warned of. A card warns when its whole percentage reaches the level."""
+        return (ceil(round(100 * self.level, 6)) - 0.505) / 100 if self.on_cards else self.level
+
+    def warns(self, stays: pl.DataFrame, column: str) -> pl.Series:
+        """Return whether each stay is warned of. A patient on comfort measures gets no card."""
+        reached = stays[column] >= self.lowest
+        return reached & stays["comfort_care"].ne_missing("yes") if self.on_cards else reached
 
     def __str__(self) -> str:
         return f"{100 * self.level:g}%"
@@ -51,6 +56,8 @@ class Validation:
     cut_off: float | None = None
     """The subject's. With none, it is the event rate."""
     warning: WarningLevel | None = None
+    fit_calibration: bool = True
+    """Whether to estimate the slope, intercept and ECI, which take most of a bootstrap's time."""
 
     @property
     def subject(self) -> str:
@@ -95,6 +102,13 @@ class Validation:
 
     def where(self, condition: pl.Expr) -> "Validation":
         return replace(self, table=self.table.filter(condition))
+
+    def by_subgroup(self) -> dict[str, "Validation"]:
+        """Return the subject in each subgroup, at the cut-off that it has in all the stays."""
+        whole = replace(
+            self.only(self.subject), cut_off=self.threshold(self.subject), fit_calibration=False
+        )
+        return {name: whole.where(member) for name, member in subgroups(self.table).items()}
 
     def recalibrated(self) -> "Validation":
         """Give each complete model the intercept and slope that fit these stays."""
@@ -151,7 +165,8 @@ class Validation:
             self.threshold(column),
             patients=self.table.get_column("patient", default=None),
             resamples=self.resamples,
+            fit_calibration=self.fit_calibration,
         )
-        if not self.has_curves:
+        if self.fit_calibration and not self.has_curves:
             del found["slope"], found["eci"]
         return found

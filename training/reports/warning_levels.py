@@ -1,21 +1,36 @@
 """Whom a warning at a given risk would reach: overall, by level and by subgroup."""
 
-import polars as pl
+from typing import NamedTuple
+
 from matplotlib.axes import Axes
 
 from training.reports import figures
 from training.reports.report import Cell, ReportBlock, Table
-from training.reports.subgroups import subgroups
-from training.reports.validation import Validation
+from training.reports.validation import Validation, WarningLevel
 from training.stats.metrics import Estimate, proportion
 
 LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 WARNINGS, SENSITIVITY, PPV = "Warnings per 100 stays", "Sensitivity, %", "PPV, %"
-_NOTE = "A stay is warned of when its risk reaches the level. Intervals are Wilson's."
 
 
-def at_level(validation: Validation, lowest: float) -> dict[str, Cell]:
-    stays, events, warned, found = _counts(validation, lowest)
+class WarningCounts(NamedTuple):
+    stays: int
+    events: int
+    warned: int
+    found: int
+    """The warned stays that had the outcome."""
+
+
+def count_warnings(validation: Validation, level: WarningLevel) -> WarningCounts:
+    events = validation.events
+    warned = level.warns(validation.table, validation.subject).to_numpy()
+    return WarningCounts(
+        len(events), int(events.sum()), int(warned.sum()), int(events[warned].sum())
+    )
+
+
+def at_level(validation: Validation, level: WarningLevel) -> dict[str, Cell]:
+    stays, events, warned, found = count_warnings(validation, level)
     return {
         "Warned": warned,
         "Events found": found,
@@ -29,42 +44,38 @@ def at_level(validation: Validation, lowest: float) -> dict[str, Cell]:
 def in_words(validation: Validation) -> str:
     if not (warning := validation.warning):
         return ""
-    words = f"At the {warning} warning level {_reach(validation, warning.lowest)}."
-    if "comfort_care" in validation.table.columns:
-        with_cards = validation.where(pl.col("comfort_care").ne_missing("yes"))
-        if 0 < len(with_cards.table) < len(validation.table):
-            words += (
-                f" Patients on comfort measures ({len(validation.table) - len(with_cards.table):,})"
-                f" get no card, and without them {_reach(with_cards, warning.lowest)}."
-            )
-    return words
-
-
-def _reach(validation: Validation, lowest: float) -> str:
-    stays, events, warned, found = _counts(validation, lowest)
+    stays, events, warned, found = count_warnings(validation, warning)
     come_true = f"; {found / warned:.0%} of its warnings come true" if warned else ""
     return (
-        f"it warns of {100 * warned / stays:.0f} in 100 stays, and finds {found:,} of the "
-        f"{events:,} with the outcome{come_true}"
+        f"At the {warning} warning level it warns of {100 * warned / stays:.0f} in 100 stays, and "
+        f"finds {found:,} of the {events:,} with the outcome{come_true}."
     )
 
 
 def warning_blocks(validation: Validation) -> list[ReportBlock]:
     own = validation.warning
+    on_cards = own is not None and own.on_cards
     levels = sorted({*LEVELS, own.level} if own else LEVELS)
-    groups = {n: validation.where(c) for n, c in subgroups(validation.table).items()}
+    tried = [WarningLevel(level, on_cards) for level in levels]
+    groups = validation.by_subgroup()
+    rule = (
+        "As on the cards, a stay is warned of when its rounded percentage reaches the level, and "
+        "never on comfort measures."
+        if on_cards
+        else "A stay is warned of when its risk reaches the level."
+    )
+    note = f"{rule} Intervals are Wilson's."
 
-    def by_group(level: float) -> list[dict[str, Cell]]:
+    def by_group(level: WarningLevel) -> list[dict[str, Cell]]:
         return [{"Subgroup": n, **g.counts(), **at_level(g, level)} for n, g in groups.items()]
 
-    overall = [{"Level": _label(level), **at_level(validation, level)} for level in levels]
-    every = [{"Level": _label(level), **row} for level in levels for row in by_group(level)]
+    overall = [{"Level": str(level), **at_level(validation, level)} for level in tried]
+    every = [{"Level": str(level), **row} for level in tried for row in by_group(level)]
     blocks: list[ReportBlock] = []
     if own:
-        rows = [{"Subgroup": "All", **validation.counts(), **at_level(validation, own.lowest)}]
-        rounded = f" Cards round, so they warn from {own.lowest:.1%}." * (own.lowest != own.level)
-        blocks.append(Table(f"Warnings at {own}", rows + by_group(own.lowest), _NOTE + rounded, 1))
-    blocks.append(Table("Warnings, by level", overall, _NOTE, digits=1))
+        everyone = {"Subgroup": "All", **validation.counts(), **at_level(validation, own)}
+        blocks.append(Table(f"Warnings at {own}", [everyone, *by_group(own)], note, digits=1))
+    blocks.append(Table("Warnings, by level", overall, note, digits=1))
     if validation.has_curves:
         blocks.append(
             figures.draw(
@@ -75,21 +86,11 @@ def warning_blocks(validation: Validation) -> list[ReportBlock]:
                 height=3.2,
             )
         )
-    return [*blocks, Table("Warnings at every level, by subgroup", every, _NOTE, 1, folded=True)]
-
-
-def _counts(validation: Validation, level: float) -> tuple[int, int, int, int]:
-    """Return the stays, the events, the warnings, and the warnings that came true."""
-    events, warned = validation.events, validation.column(validation.subject) >= level
-    return len(events), int(events.sum()), int(warned.sum()), int(events[warned].sum())
+    return [*blocks, Table("Warnings at every level, by subgroup", every, note, 1, folded=True)]
 
 
 def _percent(count: int, total: int) -> Estimate:
     return proportion(count, total).times(100)
-
-
-def _label(level: float) -> str:
-    return f"{100 * level:g}%"
 
 
 def _paint(axes: Axes, levels: list[float], rows: list[dict[str, Cell]], own: float | None) -> None:

@@ -78,7 +78,7 @@ def predictions_report(
     ]
     table, flow = select(table, rules)
     table = table.rename({"outcome": outcome})
-    warning = None if threshold is None else WarningLevel(threshold, threshold)
+    warning = None if threshold is None else WarningLevel(threshold, on_cards=False)
     whole = Validation(table, outcome, names, resamples, threshold, warning)
     if not whole.measurable:
         raise InputError(f"{path}: {whole.shortfall()}")
@@ -113,7 +113,7 @@ def risk_blocks(sample: Sample, risk: Risk, validation: Validation) -> Iterator[
         sets = {"Left ICU alive": alone, "ICU deaths kept in": replace(alone, table=everyone.table)}
         rows: list[TableRow] = [
             {"Patients": name, **v.summary(("auroc", "slope", "oe_ratio"))}
-            | at_level(v, sample.warning(risk).lowest)
+            | at_level(v, sample.warning(risk))
             for name, v in sets.items()
         ]
         note = (

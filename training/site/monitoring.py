@@ -75,13 +75,13 @@ def _opening(table: pl.DataFrame, found: Sequence[str]) -> list[ReportBlock]:
 
 
 def _over_time(sample: Sample, risk: Risk, known: Validation) -> Iterator[ReportBlock]:
-    scored, level = _groups(sample.table.drop_nulls(risk.key)), sample.warning(risk).lowest
+    scored, level = _groups(sample.table.drop_nulls(risk.key)), sample.warning(risk)
     periods = {name: known.where(pl.col("period") == name) for name in scored}
     rows: list[TableRow] = [
         {
             "Period": name,
             "Scored": len(stays),
-            WARNINGS: float(100 * np.mean(stays[risk.key].to_numpy() >= level)),
+            WARNINGS: float(100 * level.warns(stays, risk.key).sum() / len(stays)),
             **periods[name].summary(BY_PERIOD),
         }
         for name, stays in scored.items()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from scoring.assessment import NoteModelKind
 from scoring.assessor import Assessor
 from scoring.grace.model import AXES, NEUTRAL_NOTE_SCORE, GraceModel, Nomogram, Term
 from scoring.model_folder import fingerprint
@@ -72,6 +73,8 @@ def _grace_icu(assessor: Assessor, cohort: pl.DataFrame, intercept_only: bool) -
         "Points a step of the note score": (old_note, new_note),
     }
     remark = "" if new_note else "The note is not shown to add anything here, and gets no weight."
+    if assessor.notes.version == NoteModelKind.NONE:
+        remark = "No note model ran, so the note gets no weight."
     return Refit(model, list(AXES), lambda stays: risks(new, stays), changes, remark)
 
 

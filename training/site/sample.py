@@ -47,8 +47,8 @@ class Sample:
 
     def facts(self) -> dict[str, str]:
         table = self.table
-        units = table["unit"].drop_nulls().n_unique()
-        where = f" in {units} units" if units > 1 else ""
+        counts = ((table[place].drop_nulls().n_unique(), place) for place in ("hospital", "unit"))
+        where = next((f" in {count} {place}s" for count, place in counts if count > 1), "")
         return {
             "Data": f"{self.name} ({', '.join(sorted(set(table['dataset'])))})",
             "Admitted": " to ".join(admitted(table)) or "The data gives no dates",
@@ -97,7 +97,7 @@ class Sample:
         return Validation(stays, target.outcome, models, self.resamples, target.cut_off, warning)
 
     def warning(self, risk: Risk) -> WarningLevel:
-        return WarningLevel.of_cards(self.warning_levels[risk])
+        return WarningLevel(self.warning_levels[risk])
 
     def bias_from_unknown(self, risk: Risk) -> str | None:
         """Say why the stays whose outcome is known may not stand for the rest, if they may not."""

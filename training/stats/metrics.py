@@ -74,6 +74,7 @@ def bootstrap(
     *,
     patients: ArrayLike | None = None,
     resamples: int = RESAMPLES,
+    fit_calibration: bool = True,
 ) -> dict[str, Estimate]:
     """One model's metrics, by the keys of `LABELS`, with percentile intervals.
 
@@ -81,7 +82,7 @@ def bootstrap(
     for the best one would flatter the model. Stays of one patient are resampled together.
     """
     events, risks = _checked(outcome, risk, probabilities=True)
-    statistics = _performance(events, risks, threshold)
+    statistics = _performance(events, risks, threshold, fit_calibration)
     values = once(statistics, len(events))
     draws = resampled(statistics, len(events), patients, resamples)
     return {name: Estimate(values[name], *interval(values[name], draws[name])) for name in values}
@@ -200,8 +201,11 @@ def _running_total(weights: Floats) -> Floats:
     return total
 
 
-def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> Statistics:
-    ranking, calibration = _ranking(outcome, risk), Calibration(outcome, risk)
+def _performance(
+    outcome: Floats, risk: Floats, threshold: float | None, fit_calibration: bool = True
+) -> Statistics:
+    ranking = _ranking(outcome, risk)
+    calibration = Calibration(outcome, risk) if fit_calibration else None
     called = _called(outcome, risk, threshold)
     summed = np.stack(
         [np.ones_like(risk), outcome, risk, (risk - outcome) ** 2, called, called * outcome]
@@ -213,7 +217,7 @@ def _performance(outcome: Floats, risk: Floats, threshold: float | None) -> Stat
         return {
             **ranking(weights),
             "brier": squared_error / stays,
-            **calibration.metrics(weights),
+            **(calibration.metrics(weights) if calibration else {}),
             "observed": events / stays,
             "expected": expected / stays,
             "oe_ratio": events / expected,

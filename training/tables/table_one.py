@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from scipy import stats
 
+from training.tables.columns import DIED
 from training.tables.stays import PROLONGED, with_features
 
 NOTHING = "–"
+TESTS = "P is from Fisher's exact test for counts, and the Mann-Whitney test for measurements."
 
 
 class Characteristic(NamedTuple):
@@ -16,26 +20,49 @@ class Characteristic(NamedTuple):
     label: str
     template: str
     figures: tuple[pl.Expr, ...]
+    values: pl.Expr | None = None
+    """What is compared between the stays with the outcome and those without."""
 
     def cell(self, stays: pl.DataFrame) -> str:
         stays = with_features(stays, (n for f in self.figures for n in f.meta.root_names()))
         figures = [stays.select(figure).item() for figure in self.figures]
         return NOTHING if None in figures else self.template.format(*figures)
 
+    def p_value(self, stays: pl.DataFrame, outcome: str) -> str:
+        """Fisher's exact test for a count, and the Mann-Whitney test for a measurement."""
+        if self.values is None:
+            return ""
+        stays = with_features(stays, self.values.meta.root_names())
+        known = stays.select(outcome, value=self.values).drop_nulls().drop_nans()
+        if min(known[outcome].n_unique(), known["value"].n_unique()) < 2:
+            return NOTHING
+        had_outcome, values = known[outcome].to_numpy(), known["value"].to_numpy()
+        if values.dtype == np.bool_:
+            p = stats.fisher_exact(stats.contingency.crosstab(had_outcome, values).count).pvalue
+        else:
+            p = stats.mannwhitneyu(values[had_outcome], values[~had_outcome]).pvalue
+        return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
 
 def _median(label: str, values: pl.Expr, decimals: int = 0) -> Characteristic:
     number = f"{{:,.{decimals}f}}"
     quartiles = tuple(values.quantile(q, "linear") for q in (0.5, 0.25, 0.75))
-    return Characteristic(f"{label}, median (IQR)", f"{number} ({number}–{number})", quartiles)
+    return Characteristic(
+        f"{label}, median (IQR)", f"{number} ({number}–{number})", quartiles, values
+    )
 
 
 def _mean(label: str, values: pl.Expr) -> Characteristic:
-    return Characteristic(f"{label}, mean ± SD", "{:.1f} ± {:.1f}", (values.mean(), values.std()))
+    return Characteristic(
+        f"{label}, mean ± SD", "{:.1f} ± {:.1f}", (values.mean(), values.std()), values
+    )
 
 
 def _count(label: str, true: pl.Expr) -> Characteristic:
     """The share is of the stays for which it is known."""
-    return Characteristic(f"{label}, n (%)", "{:,.0f} ({:.1%})", (true.sum(), true.mean()))
+    return Characteristic(
+        f"{label}, n (%)", "{:,.0f} ({:.1%})", (true.sum(), true.mean()), true.cast(pl.Boolean)
+    )
 
 
 _col = pl.col
@@ -66,7 +93,6 @@ GRACE_ICU_ROWS = (
     _median("SOFA", _col("sofa")),
     _median("Days in hospital before ICU", _col("hours_before_icu") / 24, 1),
     _median("Days in ICU", _col("icu_days"), 1),
-    _count("Died in hospital", _col("died_in_hospital")),
 )
 PLOS_ROWS = (
     _STAYS,
@@ -75,26 +101,32 @@ PLOS_ROWS = (
     _count("Male", 1 - _col("female")),
     _count("Female", _col("female")),
     _mean("SAPS II", _col("saps_ii")),
-    _median("Days in ICU", _col("icu_days"), 1),
-    _count("Over three days in ICU", _col(PROLONGED)),
+    _median("Days in ICU", _col("icu_days"), 1)._replace(values=None),  # it is the outcome
 )
 
 
 def grace_icu_table(sets: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    """After Table 1 of Liu et al. 2025: each set whole, and by outcome."""
-    columns = {}
-    for name, stays in sets.items():
-        columns[name] = stays
-        columns[f"{name}: survived"] = stays.filter(~_col("died_in_hospital"))
-        columns[f"{name}: died"] = stays.filter(_col("died_in_hospital"))
-    return _describe(columns, GRACE_ICU_ROWS)
+    """After Table 1 of Liu et al. 2025."""
+    return _by_outcome(sets, GRACE_ICU_ROWS, DIED, {"survived": False, "died": True})
 
 
 def plos_table(sets: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     """After Table 3 of the prolonged-stay paper."""
-    return _describe(sets, PLOS_ROWS)
+    return _by_outcome(sets, PLOS_ROWS, PROLONGED, {"3 days or less": False, "longer": True})
 
 
-def _describe(sets: Mapping[str, pl.DataFrame], rows: Sequence[Characteristic]) -> pl.DataFrame:
-    cells = {name: [row.cell(stays) for row in rows] for name, stays in sets.items()}
-    return pl.DataFrame({"Characteristic": [row.label for row in rows], **cells})
+def _by_outcome(
+    sets: Mapping[str, pl.DataFrame],
+    rows: Sequence[Characteristic],
+    outcome: str,
+    groups: Mapping[str, bool],
+) -> pl.DataFrame:
+    """Describe each set whole and by outcome, with the P value of the difference."""
+    columns = {"Characteristic": [row.label for row in rows]}
+    for name, stays in sets.items():
+        columns[name] = [row.cell(stays) for row in rows]
+        for label, had_outcome in groups.items():
+            group = stays.filter(_col(outcome) == had_outcome)
+            columns[f"{name}: {label}"] = [row.cell(group) for row in rows]
+        columns[f"{name}: P"] = [row.p_value(stays, outcome) for row in rows]
+    return pl.DataFrame(columns)

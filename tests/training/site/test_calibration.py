@@ -203,3 +203,9 @@ def test_a_new_model_is_compared_with_the_served_one_on_later_stays(models, tmp_
     assert warnings["New"]["Warned"] - warnings["Served"]["Warned"] == (
         changes["Newly warned"]["Stays"] - changes["No longer warned"]["Stays"]
     )
+
+
+def test_with_no_note_model_the_note_is_not_judged(models):
+    detail = blocks(models, "Summary")[0]["detail"]
+    assert "No note model ran" in detail
+    assert "not shown to add" not in detail

@@ -41,7 +41,7 @@ def test_the_report_stands_alone_and_its_json_has_the_same_numbers(tmp_path):
             "ours": risk,
             "<script>theirs": [None] * 100 + list(risk[100:] ** 2),
             "sex": ["F", "M"] * 200,
-            "ethnicity": ["<b>rare</b>"] * 3 + ["common"] * 397,
+            "ethnicity": ["<b>rare</b>"] * 20 + ["few"] * 19 + ["common"] * 361,
         }
     ).write_csv(path := tmp_path / "predictions.csv")
 
@@ -55,7 +55,8 @@ def test_the_report_stands_alone_and_its_json_has_the_same_numbers(tmp_path):
     assert shared == approx([roc_auc_score(outcome[100:], risk[100:])] * 2)
     groups = {row["Subgroup"]: row for row in tables["Subgroups"]}
     assert groups["Sex: female"]["AUROC"]["value"] == approx(roc_auc_score(outcome[::2], risk[::2]))
-    assert groups["Race and ethnicity: <B>Rare</B>"]["AUROC"] is None
+    assert groups["Race and ethnicity: <B>Rare</B>"]["Stays"] == 20
+    assert "ethnicity: Few" not in str(tables)
 
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert f"{overall['AUROC']['value']:.3f}" in page

@@ -3,7 +3,6 @@
 import csv
 import stat
 from datetime import timedelta
-from operator import ge
 
 import polars as pl
 import pytest
@@ -20,7 +19,7 @@ from tests.training.site.hospital import UNITS, admissions, blocks, export, rows
 from training.datasets.case import ethnic_group
 from training.models.served import Models
 from training.reports.validation import Validation, WarningLevel
-from training.reports.warning_levels import in_words
+from training.reports.warning_levels import in_words, warning_blocks
 from training.site.sample import Sample
 from training.tables.assessed import assessed_table
 
@@ -46,8 +45,8 @@ def stay_rows(folder):
         return {row["patient"]: row for row in csv.DictReader(file)}
 
 
-def assert_warnings(row, pairs, level, warns=reaches):
-    warned = [event for event, risk in pairs if warns(risk, level)]
+def assert_warnings(row, pairs, level):
+    warned = [event for event, risk in pairs if reaches(risk, level)]
     for column, count, total in (
         ("Warnings per 100 stays", len(warned), len(pairs)),
         ("Sensitivity, %", sum(warned), sum(event for event, _ in pairs)),
@@ -76,7 +75,7 @@ def test_each_stay_has_a_row_with_its_outcomes_and_subgroups(evaluated):
 def test_warnings_and_subgroups_agree_with_a_plain_count(evaluated):
     risk = {name: float(row["grace_icu"]) for name, row in stay_rows(evaluated).items()}
     for label, row in rows(evaluated, DEATH, "Warnings, by level").items():
-        assert_warnings(row, [(s.died, risk[s.name]) for s in STAYS], float(label[:-1]) / 100, ge)
+        assert_warnings(row, [(s.died, risk[s.name]) for s in STAYS], float(label[:-1]) / 100)
     warnings = rows(evaluated, DEATH, "Warnings at 25%")
     accuracy = rows(evaluated, DEATH, "Subgroups")
     for name, members in {
@@ -94,7 +93,7 @@ def test_warnings_and_subgroups_agree_with_a_plain_count(evaluated):
 
 @pytest.mark.parametrize("level", [0.07, 0.255, 0.3, 0.58, 0.6])
 def test_a_stay_counts_as_warned_of_when_its_card_would_warn(level):
-    lowest = WarningLevel.of_cards(level).lowest
+    lowest = WarningLevel(level).lowest
     assert reaches(lowest + 1e-9, level)
     assert not reaches(lowest - 1e-9, level)
 
@@ -182,18 +181,17 @@ def test_the_file_of_stays_never_replaces_a_file_that_is_read(tmp_path):
     assert registry.read_text() == text
 
 
-def test_the_verdict_also_counts_without_those_who_get_no_card():
+def test_every_table_and_the_verdict_count_warnings_as_the_cards_give_them():
     stays = {
         "died": [1, 1, 0, 1],
-        "risk": [0.9, 0.5, 0.5, 0.1],
+        "risk": [0.9, 0.297, 0.5, 0.1],
         "comfort_care": ["yes"] + ["no"] * 3,
     }
-    warning = WarningLevel.of_cards(0.3)
-    with_them, without = in_words(
-        Validation(pl.DataFrame(stays), "died", {"risk": ""}, warning=warning)
-    ).split("comfort measures (1)")
-    assert "finds 2 of the 3 with the outcome; 67%" in with_them
-    assert "finds 1 of the 2 with the outcome; 50%" in without
+    validation = Validation(pl.DataFrame(stays), "died", {"risk": ""}, warning=WarningLevel(0.3))
+    own, by_level, _ = warning_blocks(validation)
+    for row in (own.rows[0], next(row for row in by_level.rows if row["Level"] == "30%")):
+        assert (row["Warned"], row["Events found"]) == (2, 1)
+    assert "finds 1 of the 3 with the outcome; 50%" in in_words(validation)
 
 
 @pytest.mark.parametrize(
@@ -229,5 +227,6 @@ def test_a_cohort_is_those_whom_the_service_scores():
             if isinstance(risks[risk], RiskScore) and has_outcome(case)
         }
     assert sample.is_research_data
+    assert sample.facts()["Patients"].endswith(f"in {len({c.hospital for c in cases})} hospitals")
     [caution] = served.cautions(RISKS[1], sample.table.filter(pl.col("plos") > 0))
     assert "pLOS was fitted on eICU data" in caution.text

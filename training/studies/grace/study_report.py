@@ -30,7 +30,7 @@ from training.studies.grace.variables_report import model_section, selection_sec
 from training.tables.cohorts import flow_table
 from training.tables.columns import DIED, NOTE_PROBABILITY
 from training.tables.stays import SEVERITY_SCORES
-from training.tables.table_one import grace_icu_table
+from training.tables.table_one import TESTS, grace_icu_table
 
 NOTE_ALONE = f"{NOTE_PROBABILITY} alone"
 TUNED = {"random_forest": "Random forest", "xgboost": "XGBoost"}
@@ -174,7 +174,9 @@ def _cohort(study: GraceStudy) -> ReportSection:
         if name != INTERNAL or not study.fold_models
     }
     tables = [
-        Table(f"Patients: {name}", grace_icu_table({"All": table}).to_dicts(), folded=index > 0)
+        Table(
+            f"Patients: {name}", grace_icu_table({"All": table}).to_dicts(), TESTS, folded=index > 0
+        )
         for index, (name, table) in enumerate(sets.items())
     ]
     return ReportSection("Cohort", [flow_table(study.flows), *tables])
