@@ -45,7 +45,7 @@ def _sign_in_to_the_synthetic_ward() -> None:
         or request.endpoint == "demo.static"
     ):
         return
-    server, session = current_service().settings.fhir_servers[0].url, sessions.current()
+    server, session = current_service().settings.fhir_servers[0].url, sessions.stored()
     if who := (request.view_args or {}).get("who"):
         user = USERS[who], server
     else:  # a card in the CDS Hooks sandbox has a user of its own
@@ -53,7 +53,7 @@ def _sign_in_to_the_synthetic_ward() -> None:
     if not (session and session.is_of(*user) and access.ward_login()):
         with sessions.starting(*user) as session:
             session.name = NAMES.get(session.user, session.name)
-            session.login = sessions.Login(server, None, session.until)
+            session.logins = [sessions.Login(server, opens_ward=True)]
 
 
 @blueprint.get("/beds/<bed>/<any(a, b):who>")

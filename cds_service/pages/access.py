@@ -1,43 +1,29 @@
 """Who may see what.
 
-A card's link or a launch in a chart grants one assessment. A sign-in with user-level scope opens
-the ward, and there the EHR decides: a patient is shown only if the user's own token can read them.
+A card's signed link grants one assessment. After a SMART sign-in the EHR decides at every request:
+a patient is shown only while the user's own token can read them.
 """
 
 import time
 from collections.abc import Collection, Iterable
-from functools import partial
-from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from flask import g, request
 from werkzeug.exceptions import Forbidden
 
-from cds_service.pages import oauth, sessions
+from cds_service.pages import logins, sessions
+from cds_service.pages.logins import LoginEndedError
+from cds_service.pages.patient_reads import Permissions, ask_ehr
 from cds_service.pages.sessions import Login, Session
 from cds_service.service import current_service
 from cds_service.store import SITE, AssessmentRevision, Scope
-from fhir_mapping.client import FhirClient
-from fhir_mapping.errors import FhirError, NotFoundError, RefusedError
-from fhir_mapping.r4.resources import Bundle, Patient
+from fhir_mapping.errors import FhirError
 
 REFRESH_HEADER = "Icu-Risk-Refresh"
 """Sent by a page that refreshes itself, with the user for whom it was opened."""
 NOT_IN_USE = "These estimates are not in use here, or not yet for you or for this unit."
-ENDED_BY_EHR = "The EHR has ended your sign-in. Sign in again."
-IDS_IN_A_SEARCH = 25
-FIRST_READS = 5
-"""If these all fail, the EHR is down and is spared the rest."""
 ANSWERS_KEPT_SECONDS = 300
 """A page's own refresh asks the EHR about the whole ward no more often than this."""
-
-
-class Permissions(NamedTuple):
-    may_read: dict[str, bool]
-    """A patient of whom the EHR has never answered is left out."""
-    outage: FhirError | None = None
-    """With one, some answers are those that this session was given earlier."""
 
 
 def is_refresh() -> bool:
@@ -55,78 +41,75 @@ def session() -> Session:
 
 
 def ward_login() -> Login | None:
-    found = sessions.current()
-    return found.login if found and found.login and found.login.until > time.time() else None
+    return logins.for_ward()
 
 
 def open_assessment(assessment_id: str) -> AssessmentRevision:
     """Return the assessment if the user may see it. One that does not exist is refused alike."""
-    granted, login = session().assessments, ward_login()
+    viewer, ward = session(), ward_login()
     with current_service().store.read() as tx:
         saved = tx.assessments.get(assessment_id)
-    if saved and saved.id in granted:
+    if saved and saved.id in viewer.linked:
         return saved
-    if saved and login and saved.scope == Scope(SITE, login.server):
-        patient = saved.assessment.stay.patient
-        answers = permissions(login, [patient])
-        if answers.may_read.get(patient):
-            return saved
-        if answers.outage:
-            raise answers.outage
+    on_ward = saved and ward and saved.scope == Scope(SITE, ward.server)
+    if (
+        saved
+        and (on_ward or saved.id in viewer.launched)
+        and may_read(saved.assessment.stay.patient)
+    ):
+        return saved
     raise Forbidden(sessions.TIMED_OUT)
 
 
+def may_read(patient: str) -> bool:
+    """In an outage the last answer stands. If there is none, the outage is raised."""
+    if (login := logins.for_patient(patient)) is None:
+        return False
+    answers, outage = permissions(login, [patient])
+    if outage and patient not in answers:
+        raise outage
+    return answers[patient]
+
+
 def permissions(login: Login, patients: Collection[str]) -> Permissions:
-    """Ask the EHR which of the patients the user may read, for a page that ends with the login."""
-    g.page_until = login.until
-    now, wanted = time.time(), set(patients)
-    known = {patient: may for patient, may in login.may_read.items() if patient in wanted}
+    """Ask the EHR which of the patients the user may read."""
+    viewer, now, wanted = session(), time.time(), set(patients)
+    known = {patient: may for patient, may in viewer.may_read.items() if patient in wanted}
     new = sorted(wanted - known.keys())
+    whole = not is_refresh() or now - viewer.asked_at > ANSWERS_KEPT_SECONDS
     try:
-        token = _fresh_token(login)
-    except FhirError as error:
-        return Permissions(known, error)
-    ask = partial(ask_ehr, login.server, token)
-    whole = not is_refresh() or now - login.asked_at > ANSWERS_KEPT_SECONDS
-    if not whole:
-        # One patient is asked about again. If that answer has changed, so may all the others.
-        sample = sorted(known, key=lambda patient: not known[patient])[:1]
-        fresh, outage = ask(new + sample)
-        whole = any(fresh.get(patient, known[patient]) != known[patient] for patient in sample)
-    if whole:
-        fresh, outage = ask([*new, *known])
-    answers = {p: may for p, may in login.may_read.items() if p not in fresh} | fresh
+        if not whole:
+            # One patient is asked about again. If that answer has changed, so may all the others.
+            sample = sorted(known, key=lambda patient: not known[patient])[:1]
+            fresh, outage = _ask(login, new + sample)
+            whole = any(fresh.get(each, known[each]) != known[each] for each in sample)
+        if whole:
+            fresh, outage = _ask(login, [*new, *known])
+    except LoginEndedError:
+        logins.end(login)
+        if other := ward_login():
+            return permissions(other, patients)
+        raise
+    g.page_until = login.until
     whole_ward = whole and len(fresh) > 1
-    if whole_ward or answers != login.may_read:
+    if whole_ward or not fresh.items() <= known.items():
         with sessions.editing() as stored:
-            if stored.login and stored.login.token == token:
-                stored.login.may_read = answers
-                stored.login.asked_at = now if whole_ward else stored.login.asked_at
+            stored.may_read = {
+                p: may for p, may in stored.may_read.items() if p not in fresh
+            } | fresh
+            stored.asked_at = now if whole_ward else stored.asked_at
     return Permissions(known | fresh, outage)
 
 
-def ask_ehr(url: str, token: str | None, patients: list[str]) -> Permissions:
-    """Search for the patients with the user's token, and read singly those that are not found."""
-    service = current_service()
-    if (server := service.settings.server(url)) is None:
-        return Permissions(dict.fromkeys(patients, False))
-    client, outage = service.client(server, token), None
-    found = _found_by_search(client, patients) if len(patients) > 1 else set()
-    may_read = {patient: True for patient in patients if patient in found}
-    rest = [patient for patient in patients if patient not in found]
-    for batch in (rest[:FIRST_READS], rest[FIRST_READS:]):
-        answers = client.gather([partial(client.read, Patient, patient) for patient in batch])
-        for patient, answer in zip(batch, answers, strict=True):
-            if isinstance(answer, RefusedError) and answer.status == HTTPStatus.UNAUTHORIZED:
-                sessions.end()
-                raise Forbidden(ENDED_BY_EHR)
-            if isinstance(answer, Patient | RefusedError | NotFoundError):
-                may_read[patient] = isinstance(answer, Patient) and answer.id == patient
-            else:
-                outage = answer
-        if not may_read:
-            break
-    return Permissions(may_read, outage)
+def hand_over() -> None:
+    """Lock all but this page, for a device that a family may hold, until the user launches again.
+
+    After that launch the page no longer refreshes, as the device is not safe to hand over.
+    """
+    if not is_refresh():
+        sessions.lock(except_for=request.path)
+    elif not session().locked:
+        raise Forbidden(sessions.TIMED_OUT)
 
 
 def audit(action: str, scope: Scope, shown: Iterable[tuple[str, str | None]]) -> None:
@@ -143,24 +126,15 @@ def audit(action: str, scope: Scope, shown: Iterable[tuple[str, str | None]]) ->
             stored.audited |= new
 
 
-def _fresh_token(login: Login) -> str | None:
-    if not login.refresh_token or time.time() < login.renew_at:
-        return login.token
-    if (token := oauth.renew(login.server, login.refresh_token)) is None:
-        sessions.end()
-        raise Forbidden(ENDED_BY_EHR)
-    with sessions.editing() as stored:
-        if stored.login:
-            stored.login.take(token)
-    return token.access_token
-
-
-def _found_by_search(client: FhirClient, patients: list[str]) -> set[str]:
-    def first_page(start: int) -> Bundle:
-        ids = patients[start : start + IDS_IN_A_SEARCH]
-        return next(client.pages(Patient, {"_id": ",".join(ids), "_count": str(len(ids))}))
-
-    starts = range(0, len(patients), IDS_IN_A_SEARCH)
-    pages = client.gather([partial(first_page, start) for start in starts])
-    matches = (each for page in pages if isinstance(page, Bundle) for each in page.resources)
-    return {each.id for each in matches if isinstance(each, Patient)}
+def _ask(login: Login, patients: list[str]) -> Permissions:
+    try:
+        token = logins.access_token(login)
+        try:
+            return ask_ehr(login.server, token, patients)
+        except LoginEndedError:
+            # Another request may have renewed the token meanwhile, which can revoke the old one.
+            if (renewed := logins.access_token(login)) == token:
+                raise
+            return ask_ehr(login.server, renewed, patients)
+    except FhirError as error:
+        return Permissions({}, error)

@@ -143,6 +143,7 @@ def family(assessment_id: str) -> str:
             "The view for families needs a current mortality estimate that is not in doubt, from "
             "a model that has been calibrated for this hospital."
         )
+    access.hand_over()
     return _render("family", opened, prolonged_stay=PROLONGED_STAY)
 
 

@@ -68,15 +68,18 @@ def local_now(stay: Stay | None = None) -> datetime:
 
 def _frame() -> dict[str, object]:
     """What the head of every page needs. An error page must show even when the store is down."""
-    session = None
+    session, handed_over = None, False
     with suppress(StoreError):
-        session = sessions.current()
-    until = min(session.until, g.get("page_until", session.until)) if session else 0
+        session, stored = sessions.current(), sessions.stored()
+        handed_over = bool(stored and stored.locked and stored.left_open)
+    until = min(session.until, g.get("page_until") or session.until) if session else 0
+    has_ward = bool(session and access.ward_login()) or current_service().settings.demo
     return {
         "now": local_now(),
         "viewer": session,
         "seconds_left": max(int(until - time.time()), 0),
-        "has_ward": bool(session and access.ward_login()) or current_service().settings.demo,
+        "handed_over": handed_over,
+        "has_ward": has_ward and not handed_over,
     }
 
 

@@ -31,16 +31,15 @@ def card_link(service: Service, saved: AssessmentRevision, user: str) -> CardLin
 def open_link(service: Service, token: str) -> str:
     """Grant a link's assessment to the user whose card it was on, and return its id.
 
-    Like any launch, it ends another user's session even when it fails.
+    Another user's link ends the session even if it has expired. A mistyped one is nobody's.
     """
     try:
         (assessment_id, user, link), signed = _signer(service).loads(token, return_timestamp=True)
     except BadData:
-        sessions.end()
         raise Forbidden("This link is not valid. Open the chart again for a new one.") from None
     with service.store.read() as tx:
         ended, saved = tx.tokens.is_used(LINK_ISSUER, link), tx.assessments.get(assessment_id)
-    earlier, server = sessions.current(), saved.scope.server if saved else ""
+    earlier, server = sessions.stored(), saved.scope.server if saved else ""
     if earlier is None or not earlier.is_of(user, server):
         sessions.end()
         earlier = None
@@ -49,7 +48,7 @@ def open_link(service: Service, token: str) -> str:
     name = earlier.name if earlier else _name(service, server, user)
     with sessions.starting(user, server) as session:
         session.name = name
-        session.assessments.add(assessment_id)
+        session.linked.add(assessment_id)
         session.links.add(link)
     return str(assessment_id)
 

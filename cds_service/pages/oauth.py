@@ -27,9 +27,22 @@ from fhir_mapping.errors import UnavailableError
 log = logging.getLogger(__name__)
 
 JSON = {"Accept": "application/json"}
+CONFIGURATION = ".well-known/smart-configuration"
 TIMEOUT_SECONDS = 10
 LAUNCH_SECONDS = 600
 """How long a user has to sign in at the EHR."""
+REFUSALS = {
+    "invalid_grant",
+    "invalid_token",
+    "invalid_client",
+    "unauthorized_client",
+    "access_denied",
+}
+"""OAuth's errors that end a sign-in. Any other, such as a gateway's "Not Found", is an outage."""
+
+
+class NotStartedError(Forbidden):
+    description = "This sign-in was not started here. Launch the app again."
 
 
 class _Endpoints(BaseModel):
@@ -91,7 +104,7 @@ def redeem() -> Launch:
         signed = request.cookies.get(_cookie_name(state), "")
         pending = _Pending(*_signer(state).loads(signed, LAUNCH_SECONDS))
     except BadData:
-        raise Forbidden("This sign-in was not started here. Launch the app again.") from None
+        raise NotStartedError from None
     _set_cookie(state, "", 0)
     refused = Forbidden("The EHR did not confirm this sign-in. Launch the app again.")
     if not (code := request.args.get("code")):
@@ -123,9 +136,9 @@ def renew(server: str, refresh_token: str) -> Token | None:
             grant_type="refresh_token", refresh_token=refresh_token
         )
         return msgspec.convert(dict(token), Token, strict=False)
-    except AuthlibBaseError:
-        return None
-    except (BadGateway, requests.RequestException, ValueError) as error:
+    except (AuthlibBaseError, BadGateway, requests.RequestException, ValueError) as error:
+        if isinstance(error, AuthlibBaseError) and str(error.error) in REFUSALS:
+            return None
         raise UnavailableError("the EHR's sign-in service gave no usable answer") from error
 
 
@@ -136,7 +149,7 @@ def _client(url: str) -> FlaskOAuth2App:
     if server is None or server.smart_client_id is None:
         raise Forbidden("This service is not set up to sign in with that EHR.")
     answer = service.client(server, None).transport.send(
-        "the SMART configuration", ".well-known/smart-configuration", headers=JSON
+        "the SMART configuration", CONFIGURATION, headers=JSON
     )
     try:
         endpoints = _Endpoints.model_validate_json(answer.body)

@@ -27,9 +27,10 @@ _READS_AS_USER = re.compile(r"user/(Patient|\*)\.(read|\*|c?ru?d?s?)|Patient\.Re
 
 @blueprint.get("/launch")
 def launch() -> Response:
-    """Whoever was using this browser is signed out first, however the launch then ends."""
-    sessions.end()
+    """Who is launching is not known until the EHR answers, so the session is locked until then."""
     server, from_ehr = request.args.get("iss", "").rstrip("/"), request.args.get("launch")
+    if from_ehr or current_service().settings.server(server):  # anything else is mistyped
+        sessions.lock()
     if from_ehr:
         return redirect(oauth.authorization_url(server, EHR_SCOPE, launch=from_ehr))
     # Without the prompt, the EHR's own cookie would sign the next person in as the last.
@@ -40,22 +41,34 @@ def launch() -> Response:
 def callback() -> Response:
     try:
         launched = oauth.redeem()
+    except oauth.NotStartedError:
+        raise  # an old address, as from the Back button
     except Exception:
-        sessions.end()  # someone else may have signed in since this launch began
+        sessions.lock()  # someone else may have signed in since this launch began
         raise
-    sees_ward = _sign_in(launched)
-    if launched.patient or launched.app_context:
-        return _open_patient(launched)
-    if not sees_ward:
-        raise Forbidden("The ward list needs user-level access, which the EHR did not grant.")
-    return redirect(address("ward.page"))
+    with current_service().store.read() as tx:
+        saved = tx.assessments.get(launched.app_context) if launched.app_context else None
+    patient = launched.patient or (saved.assessment.stay.patient if saved else None)
+    login = _sign_in(launched, patient)
+    if not (patient or launched.app_context):
+        if not login.opens_ward:
+            raise Forbidden("The ward list needs user-level access, which the EHR did not grant.")
+        return redirect(address("ward.page"))
+    context = launched.server, patient
+    in_context = saved is None or (saved.scope.server, saved.assessment.stay.patient) == context
+    if not (patient and in_context and access.may_read(patient)):
+        raise Forbidden("The EHR does not give you access to that patient in this launch.")
+    if saved:
+        return _grant(saved)
+    return redirect(address("smart.patient", sealed=sessions.seal(context)))
 
 
 @blueprint.get("/patient/<sealed>")
 def patient(sealed: str) -> Response | str:
     """For a launch from the chart's menu: the current assessment, or when it is due."""
     user, settings = access.session().user, current_service().settings
-    if (context := sessions.unseal(sealed, tuple[str, str])) is None:
+    context = sessions.unseal(sealed, tuple[str, str])
+    if context is None or not access.may_read(context[1]):
         raise Forbidden(sessions.TIMED_OUT)
     server, patient = context
     with current_service().store.read() as tx:
@@ -87,43 +100,28 @@ def signed_out() -> Response | str:
     return render_template("pages/sign_in.html", heading="You are signed out")
 
 
-def _sign_in(launched: oauth.Launch) -> bool:
-    """Start the user's session, and return whether it opens the ward."""
+def _sign_in(launched: oauth.Launch, patient: str | None) -> sessions.Login:
+    """Add the launch's token to the user's session, in place of an earlier one for that patient."""
     if not (clinician := CLINICIAN.search(launched.identity.fhir_user)):
         sessions.end()
         raise Forbidden("These pages are for clinicians, and the EHR did not sign you in as one.")
     service, user, name = current_service(), clinician[1], launched.identity.name
     if not name and (server := service.settings.server(launched.server)):
         name = user_name(service.client(server, launched.access_token), user)
-    sees_ward = any(map(_READS_AS_USER.fullmatch, launched.scope.split()))
+    opens_ward = any(map(_READS_AS_USER.fullmatch, launched.scope.split()))
+    login = sessions.Login(launched.server, opens_ward, patient)
+    login.take(launched)
     with sessions.starting(user, launched.server) as session:
         session.name = name
-        if sees_ward:
-            session.login = sessions.Login(launched.server, None, session.until)
-            session.login.take(launched)
-    return sees_ward
-
-
-def _open_patient(launched: oauth.Launch) -> Response:
-    with current_service().store.read() as tx:
-        saved = tx.assessments.get(launched.app_context) if launched.app_context else None
-    patient = saved.assessment.stay.patient if saved else launched.patient
-    in_context = launched.patient in (None, patient)
-    on_this_server = saved is None or saved.scope.server == launched.server
-    if patient and in_context and on_this_server:
-        answers = access.ask_ehr(launched.server, launched.access_token, [patient])
-        if answers.outage:
-            raise answers.outage
-        if answers.may_read[patient]:
-            sealed = sessions.seal((launched.server, patient))
-            return _grant(saved) if saved else redirect(address("smart.patient", sealed=sealed))
-    raise Forbidden("The EHR does not give you access to that patient in this launch.")
+        others = [other for other in session.logins if other.patient != patient]
+        session.logins = [*filter(sessions.Login.is_live, others), login]
+    return login
 
 
 def _current_assessment(
     tx: Transaction, server: str, patient: str, scheduled: set[str | None]
 ) -> AssessmentRevision | None:
-    """Return the newest that the ward lists or a hook has just confirmed. Failed reads yield."""
+    """Return the newest that the ward lists or a hook has just confirmed, complete if any is."""
     found = [
         saved
         for saved in tx.assessments.of_patient(patient)
@@ -138,5 +136,5 @@ def _current_assessment(
 
 def _grant(saved: AssessmentRevision) -> Response:
     with sessions.editing() as session:
-        session.assessments.add(saved.id)
+        session.launched.add(saved.id)
     return redirect(address("explanation.page", assessment_id=saved.id))

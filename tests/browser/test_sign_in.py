@@ -103,3 +103,59 @@ def test_the_what_if_form_reads_a_comma_refuses_8t_and_back_works(page, hospital
     expect(page.locator(".what-if")).to_contain_text("(mmol/L): 2.5.")
     page.go_back()
     expect(page.locator("#mortality")).to_contain_text("of 100 similar patients")
+
+
+def test_a_second_launch_keeps_the_first_tab_and_a_family_view_locks_it_and_back(page, hospital):
+    service = hospital.service
+    service.assessor = replace_field(
+        service.assessor, grace_icu=replace(PUBLISHED, calibrated=True)
+    )
+    for patient in ("One", "Two"):
+        hospital.admit(chart_of({"patient": patient, "name": f"Synthetic {patient}"}))
+    sign_in(page, hospital)
+    page.get_by_role("link", name="Synthetic One").click()
+    tablet = page.context.new_page()
+    sign_in(tablet, hospital)
+    tablet.get_by_role("link", name="Synthetic Two").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Synthetic One")
+
+    tablet.get_by_role("link", name="For the family").click()
+    expect(tablet.get_by_role("img", name="100 people")).to_be_visible()
+    expect(tablet.get_by_role("link")).to_have_count(0)
+    expect(page.locator("body")).not_to_contain_text("Synthetic One")
+    for heading in ("This page cannot be shown", "Sign in to see the ward"):
+        tablet.go_back()
+        expect(tablet.get_by_role("heading", level=1)).to_have_text(heading)
+
+    tablet.get_by_role("link", name="Sign in with your EHR").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Synthetic One")
+
+
+def test_a_search_finds_a_bed_and_outlasts_the_choice_of_a_unit_or_an_order(page, hospital):
+    beds = {"Ames": "1", "Bedford": "Bed 2", "Cole": "ICU2-04", "Dunn": "14", "Eze": "4A"}
+    for name, bed in beds.items():
+        unit = "East" if name == "Eze" else "ICU 2"
+        hospital.admit(chart_of({"patient": name, "name": name, "bed": bed, "unit": unit}))
+    page.set_viewport_size({"width": 390, "height": 800})
+    sign_in(page, hospital)
+    page.get_by_role("link", name="Patient").click()
+    names = page.locator("tbody th a:visible")
+    for typed, found in {
+        "bed 2": ["Bedford"],
+        "2": ["Bedford"],
+        "bedf": ["Bedford"],
+        "icu 2": ["Ames", "Bedford", "Cole", "Dunn"],
+        "Bed 4a": ["Eze"],
+        "east, bed 04": ["Eze"],
+        "bed4": ["Cole", "Eze"],
+    }.items():
+        page.get_by_role("searchbox").fill(typed)
+        expect(names).to_have_text(found)
+    page.get_by_role("link", name="East").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("East")
+    expect(page.get_by_role("searchbox")).to_have_value("bed4")
+    expect(page.locator("#matches")).to_have_text("1 of 1")
+    assert "bed4" not in page.url
+    page.go_back()
+    expect(names).to_have_text(["Cole", "Eze"])
+    assert min(link.bounding_box()["height"] for link in page.locator("thead a").all()) >= 44

@@ -24,6 +24,10 @@ class Ehr:
         self.token_seconds = 3600
         self.capabilities = []
         self.refresh_tokens = set()
+        self.rotates = False
+        self.before_renewal = lambda: None
+        self.gateway_answer = None
+        self.refusal = 403
         self.issuer = None
         self.omitted = set()
         self.launches = {}
@@ -37,6 +41,8 @@ class Ehr:
         self.app.get("/.well-known/openid-configuration")(self.provider)
         self.app.get("/fhir/Practitioner/<number>")(self.practitioner)
         self.app.get("/fhir/PractitionerRole/<number>")(self.role)
+        self.app.before_request(lambda: self.gateway_answer)
+        self.app.get("/fhir/metadata")(lambda: {"resourceType": "CapabilityStatement"})
         self.app.get("/keys")(self.keys)
         self.app.get("/authorize")(self.authorize)
         self.app.post("/token")(self.token)
@@ -106,12 +112,17 @@ class Ehr:
         return {"access_token": token, "token_type": "Bearer", "expires_in": self.token_seconds}
 
     def renewed(self):
-        """As Oracle Health documents it, with no new refresh token."""
+        """With no new refresh token, as Oracle Health has it, or with rotation (RFC 9700)."""
+        self.before_renewal()
         if self.down:
             abort(500)
         if request.form["refresh_token"] not in self.refresh_tokens:
             return {"error": "invalid_grant"}, 400
-        return self.new_token()
+        if not self.rotates:
+            return self.new_token()
+        self.tokens.clear()
+        self.refresh_tokens = {refresh_token := secrets.token_hex()}
+        return self.new_token() | {"refresh_token": refresh_token}
 
     def id_token(self, nonce):
         now = int(time.time())
@@ -150,5 +161,5 @@ class Ehr:
         self.admit_token()
         self.reads += 1
         if patient not in self.may_read:
-            abort(403)
+            abort(self.refusal)
         return {"resourceType": "Patient", "id": patient}

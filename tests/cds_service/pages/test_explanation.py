@@ -326,6 +326,7 @@ def test_a_death_that_only_a_hook_has_seen_closes_the_family_view(hospital):
     assert hospital.view(scheduled, "/family").status_code == 200
     with hospital.service.store.write() as tx:
         tx.assessments.update_stays(carded.scope, [replace(carded.stay, deceased=True)])
+    hospital.launch()
     for saved in (carded, scheduled):
         assert "For the family" not in text_of(hospital.view(saved))
         assert hospital.view(saved, "/family").status_code == 404

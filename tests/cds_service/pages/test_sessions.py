@@ -28,16 +28,14 @@ def without_ward_access(hospital):
 
 
 def from_another_ehr(hospital):
-    return hospital.browser.get("/smart/launch", query_string={"iss": f"{hospital.server}/other"})
+    return hospital.browser.get(
+        "/smart/launch", query_string={"iss": f"{hospital.server}/other", "launch": "xyz"}
+    )
 
 
 def during_an_outage(hospital):
     hospital.ehr.app.view_functions["configuration"] = lambda: ("", 500)
     return hospital.browser.get("/smart/launch", query_string={"iss": hospital.server})
-
-
-def by_a_broken_link(hospital):
-    return hospital.browser.get("/open/x")
 
 
 @pytest.mark.parametrize(
@@ -48,10 +46,9 @@ def by_a_broken_link(hospital):
         without_ward_access,
         from_another_ehr,
         during_an_outage,
-        by_a_broken_link,
     ],
 )
-def test_a_launch_that_fails_still_ends_the_last_users_session(hospital, launch):
+def test_a_launch_that_fails_leaves_none_of_the_last_users_pages_open(hospital, launch):
     saved = hospital.admit(chart_of())
     hospital.launch(patient="p1")
     cookie, trail = hospital.browser.get_cookie("icu_risk").value, hospital.trail()

@@ -176,5 +176,5 @@ def test_a_launch_before_hour_24_says_when_the_score_is_due_and_then_opens_it(ho
     assert "p1" not in page.request.path.split("/")
     saved = hospital.admit(chart_of())
     assert hospital.browser.get(page.request.path).location == f"/assessments/{saved.id}"
-    hospital.launch()
+    hospital.ehr.tokens.clear()
     assert hospital.browser.get(page.request.path).status_code == 403
