@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from flask import current_app
 
@@ -10,15 +11,14 @@ from cds_service.auth.backend_services import caller_client, own_tokens
 from cds_service.runtime import metrics
 from cds_service.runtime.deadline import seconds_left
 from cds_service.runtime.note_cache import CachedNoteScores
-from cds_service.runtime.note_queue import NoteQueue
 from cds_service.settings import Settings
 from cds_service.settings.pilot import Mode
 from cds_service.settings.servers import FhirServer
 from cds_service.store import Scope, Store
 from cds_service.store.supply import check_supply
 from fhir_mapping.client import FhirClient
-from scoring.assessment import NoteModelKind
 from scoring.chart import Chart
+from scoring.errors import InputError
 from scoring.models import load_assessor
 from scoring.notes import NoteModel, load_note_model
 from scoring.risks import RISKS
@@ -32,16 +32,17 @@ class Service:
         settings.require_mode()
         self.settings = settings
         self.own_keys = [t.key for t in map(own_tokens, settings.fhir_servers) if t]
-        notes = load_note_model(settings.note_model)
-        self.store = open_store(settings)
-        self.note_queue = NoteQueue(settings.limits.waiting_notes, settings.limits.note_seconds)
+        notes = load_note_model(settings.note_model, lazy=True)
         self.note_model = notes if isinstance(notes, NoteModel) else None
-        if self.note_model:
-            notes = CachedNoteScores(self.note_model, self.note_queue, self.store)
+        """For its version and its reasons. Only its own process reads its weights."""
         self.assessor = load_assessor(settings.models, notes)
+        self.store = open_store(settings)
+        self._on_close: list[Callable[[], object]] = [self.store.close]
+        self.note_scores: CachedNoteScores | None = None
+        if self.note_model:
+            self._start_note_model(self.note_model)
         chosen = settings.secret_key
         self.secret_key = chosen.get_secret_value() if chosen else self.store.secret()
-        self._on_close: list[Callable[[], object]] = [self.store.close, self.note_queue.close]
         self._record_start(command)
 
     def client(self, server: FhirServer, token: str | None) -> FhirClient:
@@ -53,17 +54,21 @@ class Service:
         """Mark the chart if its server seems to supply no ventilation data. Call before scoring."""
         return check_supply(self.store, self.settings.site, scope, chart)
 
-    def wait_for_notes(self) -> None:
-        """Let the starter's backlog clear. A large model's would hold up every hook for long."""
-        if self.note_model and self.note_model.kind is NoteModelKind.STARTER:
-            self.note_queue.wait_for_backlog(self.settings.limits.hook_seconds / 3)
-
     def on_close(self, stop: Callable[[], object]) -> None:
         self._on_close.append(stop)
 
     def close(self) -> None:
         while self._on_close:
             self._on_close.pop()()
+
+    def _start_note_model(self, model: NoteModel) -> None:
+        try:
+            self.note_scores = CachedNoteScores(model, self.settings, self.store)
+        except InputError:
+            self.close()
+            raise
+        self.on_close(self.note_scores.queue.close)
+        self.assessor = replace(self.assessor, notes=self.note_scores)
 
     def _record_start(self, command: str) -> None:
         settings, versions = self.settings, self.assessor.versions

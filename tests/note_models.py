@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from scoring.chart import Note, Section
-from scoring.notes import NoteModel, load_note_model
+from scoring.errors import InputError
+from scoring.notes import load_note_model
 from tests.ehr import HOOK, SEPTIC_SHOCK, hook_call, prefetch_of, record_of, service_client
 from tests.parts import require
 
@@ -20,9 +21,10 @@ SICK = Note(
 
 
 def starter():
-    model = load_note_model("starter")
-    require(isinstance(model, NoteModel), "needs the starter's encoder, from huggingface.co")
-    return model
+    try:
+        return load_note_model("starter")
+    except InputError as error:
+        require(False, f"needs the starter's encoder, from huggingface.co: {error}")
 
 
 def mortality_card(note_model, scratch):

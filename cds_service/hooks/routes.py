@@ -65,7 +65,6 @@ def patient_view() -> Response:
     service = current_service()
     deadline = time.monotonic() + service.settings.limits.hook_seconds
     view = PatientView(service, _verified_caller(), read_message(_body(), HookCall))
-    service.wait_for_notes()
     try:
         cards = run_until(deadline, current_app.extensions["hook_threads"], view.cards)
     except TimeoutError:

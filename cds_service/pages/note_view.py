@@ -6,23 +6,18 @@ SHAP is slow, so it runs when no hook is waiting, and its result is kept.
 from collections.abc import Sequence
 from itertools import groupby
 from math import ceil, copysign
-from threading import Lock
 from typing import NamedTuple
 
 from cds_service.cards.wording import note_has_weight
 from cds_service.service import Service
-from cds_service.store.notes import note_digest
 from scoring.assessment import Assessment, GraceScore
-from scoring.chart import Chart, Note, Section
-from scoring.notes.attributions import AttributedWord, WordAttributions, attribute_words
+from scoring.chart import Chart, Section
+from scoring.notes.attributions import AttributedWord, WordAttributions
 from scoring.notes.model import ClassifierModel
 
 SHADES = 3
 FAINTEST = 0.15
 """Of the strongest word's value. Shading every word would say nothing."""
-
-_queued: set[tuple[Service, str]] = set()
-_queued_lock = Lock()
 
 
 class Phrase(NamedTuple):
@@ -59,8 +54,8 @@ def note_view(
     model = service.note_model
     if not isinstance(model, ClassifierModel) or model.version != version:
         return NoteView(plain, shaded=False, waiting=False)
-    if start:
-        _queue(service, model, note)
+    if start and service.note_scores:
+        service.note_scores.request_attributions(note)
     return NoteView(plain, shaded=False, waiting=True)
 
 
@@ -84,20 +79,3 @@ def phrases(shading: WordAttributions) -> dict[Section, list[Phrase]]:
 def _phrase(words: Sequence[AttributedWord], level: int) -> Phrase:
     text = "".join(word.text + word.space for word in words)
     return Phrase(text.rstrip(), words[-1].space, level)
-
-
-def _queue(service: Service, model: ClassifierModel, note: Note) -> None:
-    key = (service, note_digest(note))
-
-    def work() -> None:
-        try:
-            shading = attribute_words(model, note, pause=service.note_queue.run_waiting)
-            with service.store.write() as tx:
-                tx.notes.put(note, model.version, shading)
-        finally:
-            with _queued_lock:
-                _queued.discard(key)
-
-    with _queued_lock:
-        if key not in _queued and service.note_queue.run_in_background(work):
-            _queued.add(key)

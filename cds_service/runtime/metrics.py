@@ -18,6 +18,12 @@ REQUEST_SECONDS = Histogram(
     "icu_risk_request_seconds", "Time to answer an HTTP request.", ["endpoint", "status"]
 )
 NOTE_SECONDS = Histogram("icu_risk_note_seconds", "Time that the note model spends on a note.")
+NOTE_MODEL_UP = Gauge(
+    "icu_risk_note_model_up",
+    "1 while the note model's process is taking notes.",
+    ["model"],
+    multiprocess_mode="mostrecent",
+)
 RESULTS = Counter("icu_risk_results", "Results given or stored.", ["trigger", "score", "status"])
 FEEDBACK = Counter("icu_risk_feedback", "Feedback on cards.", ["outcome"])
 RUNNING = Gauge(

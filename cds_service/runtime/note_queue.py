@@ -1,89 +1,157 @@
-"""The one thread that runs the note model. Scores go ahead of word attributions."""
+"""The bounded queue to the note model's process, which is restarted if it dies or hangs."""
 
 import logging
-from collections.abc import Callable
+import os
+import subprocess
+import sys
+import time
 from concurrent.futures import Future
-from queue import Full, Queue
-from threading import Event, Semaphore, Thread
-from typing import Any, TypeVar
+from contextlib import suppress
+from math import inf
+from multiprocessing import Pipe
+from threading import Event, Lock, Thread
+from typing import Any
 
-from cds_service.runtime.deadline import seconds_left
+from cds_service.runtime.metrics import NOTE_MODEL_UP, NOTE_SECONDS
+from cds_service.runtime.note_worker import ATTRIBUTIONS_RANK, Job, Reply, score_rank
+from cds_service.store.notes import note_digest
+from scoring.assessment import NoteScore
+from scoring.chart import Note
 from scoring.errors import NoteModelError
+from scoring.notes.attributions import WordAttributions
 
 log = logging.getLogger(__name__)
 
-_Result = TypeVar("_Result")
+HUNG_SECONDS = 60
+"""The process is killed if it has work, and says nothing for this long."""
+RETRY_SECONDS = 30
+"""Between attempts to load a model that would not load."""
+RESTARTING = "the note model stopped, and is being restarted"
+
+_WORKER = "import sys; from cds_service.runtime.note_worker import main; main(*sys.argv[1:])"
 
 
 class NoteQueue:
-    def __init__(self, capacity: int, timeout_seconds: float) -> None:
-        self._timeout_seconds = timeout_seconds
-        self._awaited: Queue[tuple[Callable[[], Any], Future[Any]]] = Queue(capacity)
-        self._idle: Queue[Callable[[], object]] = Queue(capacity)
-        self._arrivals = Semaphore(0)
-        self._caught_up = Event()
-        self._open = True
-        self._thread = Thread(target=self._work, name="note-model", daemon=True)
-        self._thread.start()
+    def __init__(self, name_or_folder: str, version: str, capacity: int) -> None:
+        """Wait until the model is warm or has failed. `capacity` is for each kind of job."""
+        self.failure: str | None = None
+        """Why no job is being taken just now."""
+        self._model, self._capacity = (name_or_folder, version), capacity
+        self._scores: dict[str, Future[NoteScore]] = {}
+        self._attributions: dict[str, Future[WordAttributions]] = {}
+        self._lock, self._sending, self._closed = Lock(), Lock(), Event()
+        self._up = NOTE_MODEL_UP.labels(version)
+        self._launch()
+        self._await_warm_up()
+        self._supervisor = Thread(target=self._supervise, name="note-model", daemon=True)
+        self._supervisor.start()
 
-    def run(self, job: Callable[[], _Result]) -> _Result:
-        """A job that overruns goes on to its end, so that what it keeps serves the next try."""
-        result: Future[_Result] = Future()
-        try:
-            self._caught_up.clear()
-            self._awaited.put_nowait((job, result))
-            self._arrivals.release()
-            return result.result(min(self._timeout_seconds, seconds_left()))
-        except Full:
-            raise NoteModelError("too many notes are waiting for the note model") from None
-        except TimeoutError:
-            result.cancel()
-            raise NoteModelError("the note model did not answer in time") from None
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
-    def wait_for_backlog(self, most_seconds: float) -> None:
-        """Pause while notes are queueing, so that the model can catch up.
+    def score(self, note: Note, within_seconds: float) -> Future[NoteScore]:
+        """The job is dropped unless it can begin `within_seconds`."""
+        now, key = time.monotonic(), f"score {note_digest(note)}"
+        return self._submit(
+            self._scores, Job(score_rank(note), now, key, note, now + within_seconds)
+        )
 
-        Torch gives up Python's lock at every step. Beside busy threads it waits to get it back,
-        and a small model then takes forty times as long.
-        """
-        if not self._awaited.empty():
-            self._caught_up.wait(most_seconds)
-
-    def run_in_background(self, job: Callable[[], object]) -> bool:
-        """False if too many are waiting. A long job calls `run_waiting` between its steps."""
-        try:
-            self._idle.put_nowait(job)
-        except Full:
-            return False
-        self._arrivals.release()
-        return True
-
-    def run_waiting(self) -> None:
-        """Run every awaited job now. For this queue's own thread only."""
-        if not self._open:
-            raise SystemExit
-        while not self._awaited.empty():
-            job, result = self._awaited.get()
-            if result.set_running_or_notify_cancel():
-                try:
-                    result.set_result(job())
-                except Exception as error:
-                    result.set_exception(error)
-        self._caught_up.set()
+    def attribute_words(self, note: Note) -> Future[WordAttributions]:
+        now, key = time.monotonic(), f"attributions {note_digest(note)}"
+        return self._submit(self._attributions, Job(ATTRIBUTIONS_RANK, now, key, note, inf))
 
     def close(self) -> None:
-        """Wait for the step in hand: a process that exits while torch is running can abort."""
-        self._open = False
-        self._arrivals.release()
-        self._thread.join(self._timeout_seconds)
+        with self._lock:
+            self._closed.set()
+            self._process.kill()
+        self._supervisor.join()
 
-    def _work(self) -> None:
-        while self._arrivals.acquire():
-            try:
-                self.run_waiting()
-                if not self._idle.empty():
-                    self._idle.get()()
-            except SystemExit:
-                return
-            except Exception:
-                log.exception("a background job of the note model failed")
+    def _submit(self, futures: dict[str, Future[Any]], job: Job) -> Future[Any]:
+        """Callers who ask for the same thing share one job."""
+        with self._lock:
+            if self.failure:
+                raise NoteModelError(self.failure)
+            if job.key in futures:
+                return futures[job.key]
+            if sum(not each.done() for each in futures.values()) >= self._capacity:
+                raise NoteModelError("too many notes are waiting for the note model")
+            future = futures[job.key] = Future()
+            pipe = self._pipe
+        with self._sending, suppress(OSError):  # the supervisor fails the jobs of a dead process
+            pipe.send(job)
+        return future
+
+    def _supervise(self) -> None:
+        while True:
+            delay = RETRY_SECONDS if self.failure else 0
+            if not self.failure:
+                self._deliver_replies()
+            self._stop()
+            self._closed.wait(delay)
+            with self._lock:
+                if self._closed.is_set():
+                    return
+                self._launch()
+            self._await_warm_up()
+
+    def _launch(self) -> None:
+        self._pipe, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _WORKER, str(theirs.fileno()), *self._model],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for this process to handle
+            )
+
+    def _await_warm_up(self) -> None:
+        try:
+            failure = self._pipe.recv()
+        except (EOFError, OSError):
+            failure = "the note model's process ended while loading, perhaps for lack of memory"
+        if failure and not self._closed.is_set():
+            log.error("Patients with a note get no mortality estimate: %s", failure)
+        self.failure = failure
+        self._up.set(not failure)
+
+    def _deliver_replies(self) -> None:
+        """Return when the process has died or hung."""
+        with suppress(EOFError, OSError):
+            while True:
+                has_work = bool(self._scores or self._attributions)
+                if self._pipe.poll(HUNG_SECONDS):
+                    self._deliver(self._pipe.recv())
+                elif has_work:
+                    return
+
+    def _deliver(self, reply: Reply | None) -> None:
+        if reply is None:
+            return
+        futures: dict[str, Future[Any]]
+        futures = self._scores if reply.key in self._scores else self._attributions
+        if isinstance(reply.result, NoteScore):
+            NOTE_SECONDS.observe(reply.seconds)
+        if isinstance(reply.result, NoteModelError):
+            futures[reply.key].set_exception(reply.result)
+        else:
+            futures[reply.key].set_result(reply.result)
+        with self._lock:  # only now, as the future's callbacks have stored the result
+            del futures[reply.key]
+
+    def _stop(self) -> None:
+        """End the process, and fail the jobs that it had."""
+        self._process.kill()
+        status = self._process.wait()
+        if not (self.failure or self._closed.is_set()):
+            log.warning(RESTARTING, extra={"exit_status": status})
+        self._up.set(0)
+        with self._lock:
+            self.failure = self.failure or RESTARTING
+            lost: list[Future[Any]] = [*self._scores.values(), *self._attributions.values()]
+            self._scores.clear()
+            self._attributions.clear()
+        for future in lost:
+            future.set_exception(NoteModelError(RESTARTING))
+        with self._sending:
+            self._pipe.close()

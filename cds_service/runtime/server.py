@@ -1,4 +1,4 @@
-"""Gunicorn, set up so that torch and the database are first touched after the fork."""
+"""Gunicorn, set up so that the database and the note model are first touched after the fork."""
 
 import errno
 import gc
@@ -94,7 +94,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
             self._refusals.put(str(error))
             os.kill(self._master, signal.SIGTERM)
             sys.exit()
-        gc.freeze()  # or a hook now and then waits while the collector walks all of torch
+        gc.freeze()  # or a hook now and then waits while the collector walks every library
         return app
 
 

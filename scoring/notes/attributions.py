@@ -2,7 +2,7 @@
 
 They are Owen values over a hierarchy of phrases, as from the Partition explainer that the shap
 library uses for text. That library is not imported: it would bring pandas and numba into the
-service, and its first use holds the interpreter for seconds, which would stall hooks.
+service, and its first use takes seconds, for which hooks' notes would wait.
 """
 
 import heapq
@@ -49,10 +49,7 @@ class WordAttributions(Struct, frozen=True):
     probability: float
 
 
-def attribute_words(
-    model: ClassifierModel, note: Note, pause: Callable[[], None] = lambda: None
-) -> WordAttributions:
-    """`pause` is called before each small batch, so that more urgent work can go first."""
+def attribute_words(model: ClassifierModel, note: Note) -> WordAttributions:
     refuse_too_long(note)
     chunks = chunk_words(note)
     values: dict[tuple[Section, int | None], float] = defaultdict(float)
@@ -61,7 +58,7 @@ def attribute_words(
     for chunk in chunks:
         words = [word for word in chunk if word.place is not None]
         splits = min(SPLITS_PER_CHUNK, SPLITS_PER_NOTE // len(chunks))
-        empty, shares = owen_values(_deletion_game(model, chunk, pause), _breaks(words), splits)
+        empty, shares = owen_values(_deletion_game(model, chunk), _breaks(words), splits)
         baseline += empty / len(chunks)
         for word, share in zip(words, shares, strict=True):
             values[word.section, word.place] += share / len(chunks)
@@ -75,13 +72,12 @@ def attribute_words(
     return WordAttributions(sections, baseline, baseline + sum(values.values()))
 
 
-def _deletion_game(model: ClassifierModel, chunk: list[Word], pause: Callable[[], None]) -> Game:
+def _deletion_game(model: ClassifierModel, chunk: list[Word]) -> Game:
     players = count()
     numbers = [None if word.place is None else next(players) for word in chunk]
     texts = [word.text for word in chunk]
 
     def play(coalitions: Sequence[frozenset[int]]) -> list[float]:
-        pause()
         kept = ((n is None or n in present for n in numbers) for present in coalitions)
         return model.probabilities([" ".join(compress(texts, mask)) for mask in kept])
 

@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from scoring.assessment import NoteModelKind
 from scoring.errors import InputError
-from scoring.model_folder import BUNDLED, ModelFile, fingerprint, read_model, write_model
+from scoring.model_folder import BUNDLED, ModelFile, read_model, write_model
 from scoring.notes.link import Link, PublishedLink
 from scoring.notes.mentions import SECTIONS, ClauseReader
 from scoring.notes.model import ClassifierModel, Network, NoteModel
 from scoring.notes.reasons import REASONS
 from scoring.notes.starter import StarterModel
 from scoring.notes.text import PAPER_SECTIONS
+from scoring.notes.version import classifier_version, starter_version
 
 NOTE_MODEL_FILE = "note_model.json"
 READER_FILE = "reader.safetensors"
@@ -26,8 +27,7 @@ ENCODER_FILES = ("config.json", "model.safetensors", "tokenizer.json")
 CLASSIFIER_FILES = ("config.json", "model*.safetensors*")
 TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model")
 HUB_TIMEOUT_S = 5
-
-_TABLES = Path(__file__).parent / "data"
+FETCH_ADVICE = "run `icu-risk models fetch` with a network, and set note_model to its folder"
 
 
 class Starter(Struct, frozen=True, kw_only=True):
@@ -44,11 +44,6 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     link: Link | None = None
     """That of a sequence classifier, which lies in the same folder."""
     starter: Starter | None = None
-
-    @property
-    def is_retired(self) -> bool:
-        """It is the starter of release 0.1, which can no longer be run."""
-        return self.kind is NoteModelKind.STARTER and self.starter is None
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -76,7 +71,7 @@ def note_model(folder: Path) -> NoteModel:
     if manifest.link is None:
         raise InputError(f"{folder / NOTE_MODEL_FILE} has no link")
     weights = digest(folder, CLASSIFIER_FILES + TOKENIZER_FILES)
-    version = f"{manifest.kind}-{fingerprint((manifest, weights))}"
+    version = classifier_version(manifest.kind, (manifest, weights))
     return ClassifierModel(manifest.kind, version, manifest.link, partial(_classifier, folder))
 
 
@@ -120,7 +115,8 @@ def model_folder(
         return Path(download())
     except Exception as error:  # the hub's client raises its HTTP library's errors as well
         raise InputError(
-            f"{name} is not a folder here, and could not be downloaded ({type(error).__name__})"
+            f"{name} is not a folder here, and could not be downloaded ({type(error).__name__}): "
+            f"{FETCH_ADVICE}"
         ) from error
 
 
@@ -128,15 +124,18 @@ def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern)})
 
 
-def has_encoder(folder: Path) -> bool:
+def _has_encoder(folder: Path) -> bool:
     return all((folder / name).is_file() for name in ENCODER_FILES)
 
 
 def _encoder_folder(folder: Path, starter: Starter) -> Path:
     """Return the encoder beside the reader, as `models fetch` leaves it, or else the hub's."""
-    found = folder if has_encoder(folder) else model_folder(starter.encoder, ENCODER_FILES)
+    found = folder if _has_encoder(folder) else model_folder(starter.encoder, ENCODER_FILES)
     if digest(found, ENCODER_FILES) != starter.encoder_digest:
-        raise InputError(f"{starter.encoder} differs from the one that the starter was trained on")
+        raise InputError(
+            f"{starter.encoder} differs from the one that the starter was trained on: "
+            f"{FETCH_ADVICE}"
+        )
     return found
 
 
@@ -159,8 +158,8 @@ def _starter(folder: Path) -> StarterModel:
 
         return partial(Reader.load(home / READER_FILE).read, SentenceEncoder(encoder))
 
-    parameters = (starter, digest(home, [READER_FILE]), digest(_TABLES, ["*"]))
-    return StarterModel(f"starter-2-{fingerprint(parameters)}", starter.weights, load)
+    version = starter_version((starter, digest(home, [READER_FILE])))
+    return StarterModel(version, starter.weights, load)
 
 
 def _classifier(folder: Path) -> Network:

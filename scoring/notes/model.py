@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from math import isfinite
 from statistics import fmean
 from threading import Lock
@@ -11,7 +10,7 @@ from typing import Generic, TypeVar
 from scoring.assessment import NoteModelKind, NoteScore
 from scoring.assessor import neutral_note
 from scoring.chart import Note, Section
-from scoring.errors import NoteModelError
+from scoring.errors import InputError, NoteModelError
 from scoring.logistic import expit
 from scoring.notes.link import Link
 from scoring.notes.text import MAX_CHARACTERS, PAPER_SECTIONS, chunks, too_long
@@ -22,11 +21,17 @@ Network = Callable[[Sequence[str]], list[float]]
 """The log-odds of death for each of some chunks."""
 
 
+class LoadError(InputError, NoteModelError):
+    """The weights cannot be had or used. That stops a start-up, and leaves a note unscored."""
+
+
 class NoteModel(ABC):
     """Safe to share between threads. Its weights are read by `warm_up`, or when first needed."""
 
     def __init__(self, kind: NoteModelKind, version: str) -> None:
         self.kind, self.version = kind, version
+        self.before_chunk: Callable[[], None] = lambda: None
+        """Called by a model that is slow on a long note, so that more urgent work can go first."""
 
     @property
     def reasons(self) -> Mapping[str, NoteScore]:
@@ -35,7 +40,7 @@ class NoteModel(ABC):
 
     @abstractmethod
     def warm_up(self) -> None:
-        """Raises `InputError` if the weights cannot be had or used."""
+        """Raises `LoadError` if the weights cannot be had or used."""
 
     @abstractmethod
     def score(self, note: Note) -> NoteScore:
@@ -46,16 +51,29 @@ class LazyNetwork(Generic[_Output]):
     """A function of texts that is loaded once, when first needed."""
 
     def __init__(self, load: Callable[[], Callable[[Sequence[str]], list[_Output]]]) -> None:
-        self._load = cache(load)
+        self._load = load
+        self._network: Callable[[Sequence[str]], list[_Output]] | None = None
+        self._failure: str | None = None
         self._lock = Lock()
 
     def __call__(self, texts: Sequence[str]) -> list[_Output]:
         with self._lock:
-            network = self._load()
+            network = self._loaded()
             try:
                 return network(texts)
             except Exception as error:  # whatever it was, its message might quote the note
                 raise NoteModelError(f"the note model failed ({type(error).__name__})") from error
+
+    def _loaded(self) -> Callable[[Sequence[str]], list[_Output]]:
+        """A failure is remembered too, or each note would wait for the network to time out."""
+        if not (self._network or self._failure):
+            try:
+                self._network = self._load()
+            except InputError as error:
+                self._failure = f"the note model could not be loaded: {error}"
+        if not self._network:
+            raise LoadError(self._failure)
+        return self._network
 
 
 class ClassifierModel(NoteModel):
@@ -81,7 +99,10 @@ class ClassifierModel(NoteModel):
 
     def probabilities(self, texts: Sequence[str]) -> list[float]:
         """The probability of death for each chunk."""
-        log_odds = self._network(texts)
+        log_odds = []
+        for text in texts:
+            self.before_chunk()
+            log_odds += self._network([text])
         if not all(map(isfinite, log_odds)):
             raise NoteModelError("the note model gave no number")
         return list(map(expit, log_odds))

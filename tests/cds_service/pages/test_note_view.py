@@ -8,8 +8,7 @@ from cds_service.pages.note_view import phrases
 from scoring.chart import Note, Section
 from scoring.notes.attributions import AttributedSection, AttributedWord, WordAttributions
 from tests.cds_service.pages.hospital import chart_of, hospital_in, text_of
-from tests.note_models import save_classifier
-from tests.parts import require
+from tests.note_models import save_classifier, starter
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +49,7 @@ def test_the_shading_is_kept_and_leaves_the_words_as_they_were_written(shaded):
 
 def test_the_form_does_not_run_the_note_model_again(shaded, monkeypatch):
     hospital, saved, _ = shaded
-    monkeypatch.setattr(hospital.service.note_model, "score", pytest.fail)
+    monkeypatch.setattr(hospital.service.note_scores.queue, "score", pytest.fail)
     page = hospital.what_if(saved, gcs_min="6")
     assert "of 100 similar patients" in text_of(page, "//*[@class='what-if']")
 
@@ -65,11 +64,11 @@ def test_neighbours_of_one_shade_are_one_phrase_and_faint_words_have_none():
 
 
 def test_the_starter_shows_its_sentence_at_once_and_another_reason_can_be_tried(tmp_path):
+    starter()
     sentence = "Admitted after an out-of-hospital cardiac arrest"
     chart = chart_of()
     chart.note = Note({Section.PRESENT_ILLNESS: f"Lives alone. {sentence} {ODD}."})
     with hospital_in(tmp_path, note_model="starter") as hospital:
-        require(hospital.service.note_model, "needs the starter note model's encoder")
         saved, page = hospital.open(chart)
         assert "Admission note: cardiac arrest" in text_of(page, "//*[@id='mortality']")
         assert sentence in text_of(page, "//blockquote")

@@ -52,14 +52,12 @@ def test_shading_keeps_the_note_as_written_and_adds_up_across_chunks(tmp_path):
     tiny = load_note_model(save_classifier(tmp_path, num_hidden_layers=1))
     written = "Seen by [**Dr Name**]\n\n<b>today</b> " + "a " * 240
     note = Note({Section.PHYSICAL_EXAM: written, Section.CHIEF_COMPLAINT: "None"})
-    pauses = []
-    shading = attribute_words(tiny, note, pause=lambda: pauses.append(1))
+    shading = attribute_words(tiny, note)
     complaint, exam = shading.sections
     assert "".join(word.text + word.space for word in exam.words) == written
     assert [word.value for word in (*complaint.words, *exam.words[2:4])] == [0, 0, 0]
     total = shading.baseline + sum(word.value for word in words_of(shading))
     assert total == pytest.approx(tiny.score(note).probability, abs=1e-5)
-    assert len(pauses) > 100
     assert msgspec.json.decode(msgspec.json.encode(shading), type=WordAttributions) == shading
 
 

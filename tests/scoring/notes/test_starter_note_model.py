@@ -175,23 +175,25 @@ def test_once_cached_it_loads_with_no_network(model, monkeypatch):
     assert not attempts
 
 
-def test_torch_is_not_imported_until_there_is_something_to_read():
+def test_the_encoder_is_not_imported_until_there_is_something_to_read():
     script = (
         "import sys; from scoring.notes import load_note_model; from scoring.chart import Note; "
         "model = load_note_model('starter', lazy=True); "
         "score = model.score(Note({'past medical history': 'COPD'})); "
-        "print(model.version, score.score, 'torch' in sys.modules)"
+        "print(model.version, score.score, 'numpy' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.startswith("starter-") and printed.endswith(" 1.5 False\n")
 
 
-@pytest.mark.parametrize("lazy", [False, True])
-def test_without_its_encoder_scoring_goes_on_and_says_why(no_hub, lazy):
-    scorer = load_note_model("starter", lazy=lazy)
-    score = scorer.score(SICK)
-    assert (score.model, score.score, scorer.version) == ("none", 1.5, "none")
-    assert "all-MiniLM-L6-v2" in score.remark and "could not be downloaded" in score.remark
+def test_without_its_encoder_no_note_is_scored_and_the_remedy_is_named(no_hub):
+    with pytest.raises(InputError, match=r"all-MiniLM-L6-v2 .* `icu-risk models fetch`"):
+        load_note_model("starter")
+    lazy = load_note_model("starter", lazy=True)
+    for _ in range(2):
+        with pytest.raises(NoteModelError, match="models fetch"):
+            lazy.score(story("Cardiac arrest."))
+    assert lazy.version.startswith("starter-")
 
 
 def test_a_model_that_the_site_named_is_never_done_without(no_hub):
@@ -219,10 +221,9 @@ def folder_of_release_0_1(tmp_path):
     return tmp_path
 
 
-def test_a_starter_that_release_0_1_trained_opens_and_is_neutral(folder_of_release_0_1):
-    score = load_note_model(folder_of_release_0_1).score(story("Cardiac arrest."))
-    assert (score.model, score.score) == ("none", 1.5)
-    assert 'set note_model = "starter"' in score.remark
+def test_a_starter_that_release_0_1_trained_opens_as_this_one(model, folder_of_release_0_1):
+    opened = load_note_model(folder_of_release_0_1)
+    assert (opened.version, opened.score(SICK)) == (model.version, model.score(SICK))
 
 
 def test_a_starter_that_release_0_1_fetched_serves_this_one_offline(
