@@ -13,6 +13,11 @@ class FhirError(InputError):
     status: int | None = None
     """The HTTP status, where that is what failed."""
 
+    @property
+    def is_outage(self) -> bool:
+        """A 500 is not one: servers answer it every time to a request that they cannot handle."""
+        return isinstance(self, UnavailableError) and self.status != 500
+
 
 class RefusedError(FhirError):
     """401 or 403. There may well be data, so it never means that there are none."""
@@ -27,7 +32,7 @@ class RejectedError(FhirError):
 
 
 class NotOfferedError(RejectedError):
-    """The site does not have this search: its server says so in words, or its settings do."""
+    """The settings or the CapabilityStatement say that the site does not have this."""
 
 
 class NotFoundError(RejectedError):
@@ -36,6 +41,10 @@ class NotFoundError(RejectedError):
 
 class IncompleteError(FhirError):
     """Only a part of a search could be had."""
+
+
+class TooCostlyError(IncompleteError):
+    """A search has more matches than the server will give. Narrower searches may work."""
 
 
 class OutsideBaseError(FhirError):

@@ -13,6 +13,7 @@ from fhir_mapping.r4.decoding import without_lone_surrogates
 _Message = TypeVar("_Message")
 _Name = Annotated[str, Meta(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f]*\Z")]
 _Comment = Annotated[str, Meta(max_length=10_000, pattern=r"^[^\x00]*\Z")]
+_EPIC_REASON = "com.epic.cdshooks.feedback.overrideReason.reason"
 
 
 class Context(Struct, rename="camel"):
@@ -42,9 +43,24 @@ class _Coding(Struct):
     code: _Name | None = None
 
 
+class _EpicReason(Struct, rename=lambda name: f"{_EPIC_REASON}{name.title()}"):
+    """One of the hospital's own reasons, which Epic sends in place of one of the card's."""
+
+    category: _Comment | None = None
+    display: _Comment | None = None
+
+
 class _Override(Struct, rename="camel"):
     reason: _Coding | None = None
     user_comment: _Comment | None = None
+    extension: _EpicReason | None = None
+
+    @property
+    def code(self) -> str | None:
+        if self.reason and self.reason.code:
+            return self.reason.code
+        own = self.extension
+        return f"epic-{own.category} {own.display or ''}".strip() if own and own.category else None
 
 
 class _Accepted(Struct):
@@ -70,7 +86,7 @@ class _FeedbackItem(Struct, rename="camel"):
             card=self.card,
             outcome=self.outcome,
             at=self.outcome_timestamp,
-            reason=override.reason.code if override.reason else None,
+            reason=override.code,
             comment=override.user_comment,
             suggestions=tuple(suggestion.id for suggestion in self.accepted_suggestions),
         )

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
@@ -21,6 +22,7 @@ from fhir_mapping.errors import (
     FhirError,
     IncompleteError,
     OutsideBaseError,
+    RefusedError,
     RejectedError,
     TooLargeError,
     UnavailableError,
@@ -63,17 +65,21 @@ class FhirClient:
             self.base, token, deadline, self.limits, self.profile, background, forget_token
         )
         self.memory = memory_of(self.base)
-        self.unsupported: set[str] = set()
-        """The resource types whose read the server has just said that it does not support."""
         self._date = ""
         self._slots = threading.BoundedSemaphore(self.limits.concurrent_requests)
         self._capabilities: Capabilities | None = None
 
     @property
     def capabilities(self) -> Capabilities:
-        """What the server says that it offers. A statement that cannot be had rules nothing out."""
+        """The server's CapabilityStatement, or an empty one if it has none.
+
+        An outage is raised: taking it for "no statement" would change what is read.
+        """
         if self._capabilities is None:
-            self._capabilities = self.memory.capabilities(self._read_capabilities)
+            try:
+                self._capabilities = self.memory.capabilities(self._read_capabilities)
+            except RefusedError:  # not cached, since a client with another token may be shown it
+                self._capabilities = Capabilities()
         return self._capabilities
 
     @property
@@ -154,7 +160,8 @@ class FhirClient:
 
     def check_version(self) -> None:
         """Raise `WrongVersionError` if the server says that it is not R4."""
-        self.capabilities.check_version()
+        with suppress(UnavailableError):
+            self.capabilities.check_version()
 
     def gather(self, jobs: Sequence[Callable[[], T]]) -> list[T | FhirError]:
         """Run reads side by side: each one's result or failure, by the deadline at the latest."""
@@ -224,7 +231,9 @@ class FhirClient:
         accept = {"Accept": f"{FHIR_JSON}, application/json+fhir"}
         try:
             return Capabilities.parse(self.get("the capability statement", "metadata", accept).body)
-        except RejectedError:
+        except FhirError as error:
+            if error.is_outage or isinstance(error, RefusedError):
+                raise
             return None
 
 

@@ -12,6 +12,7 @@ from fhir_mapping.errors import (
     NotOfferedError,
     RefusedError,
     RejectedError,
+    TooCostlyError,
     UnavailableError,
 )
 from fhir_mapping.r4.decoding import decode_part
@@ -19,7 +20,7 @@ from fhir_mapping.r4.resources import Issue, OperationOutcome
 
 # https://hl7.org/fhir/R4/valueset-issue-type.html
 REFUSALS = {"security", "login", "unknown", "expired", "forbidden", "suppressed"}
-GAPS = {"incomplete", "too-costly", "transient", "lock-error", "no-store", "timeout", "throttled"}
+GAPS = {"incomplete", "transient", "lock-error", "no-store", "timeout", "throttled"}
 
 _BY_STATUS: dict[int, type[FhirError]] = {
     401: RefusedError,
@@ -40,10 +41,12 @@ class WarningError(RefusedError):
 
 
 def failure(status: int, body: bytes, what: str, profile: Profile) -> FhirError:
-    """Return the error for an unsuccessful answer. Its status alone never means "not offered"."""
+    """Return the error for an unsuccessful answer. It never means "not offered" by itself."""
     kind, outcome = _BY_STATUS.get(status, UnavailableError), decode_part(body)
     issues = outcome.issue if isinstance(outcome, OperationOutcome) else ()
-    error = _in_words(issues, what, profile) if issubclass(kind, RejectedError) else None
+    error = _too_costly(issues, what)
+    if error is None and issubclass(kind, RejectedError):
+        error = _epic_refusal(issues, what, profile)
     if error is None:
         verb = "refused" if kind is RefusedError else "failed"
         numbers = sorted(c for i in issues for c in i.details.codes if re.fullmatch(r"\d{4,5}", c))
@@ -55,24 +58,34 @@ def failure(status: int, body: bytes, what: str, profile: Profile) -> FhirError:
 
 def instead_of_results(outcome: OperationOutcome, what: str, profile: Profile) -> FhirError:
     """Return the error for an outcome that was sent where a Bundle should be."""
-    failed = FhirError(f"the FHIR server reported that {what} failed")
-    return _in_words(outcome.issue, what, profile) or failed
+    unsupported = any(issue.code == "not-supported" for issue in outcome.issue)
+    failed = (RejectedError if unsupported else FhirError)(
+        f"the FHIR server reported that {what} failed"
+    )
+    return _too_costly(outcome.issue, what) or _epic_refusal(outcome.issue, what, profile) or failed
 
 
 def check_outcome(outcome: OperationOutcome, what: str, profile: Profile) -> None:
     """Raise if an outcome that came with results says that they lack something that matters."""
-    if warning := _unaccepted(outcome.issue, what, profile):
-        raise warning
+    if error := _unaccepted(outcome.issue, what, profile) or _too_costly(outcome.issue, what):
+        raise error
     for issue in outcome.issue:
         if epic.NO_RESULTS in issue.details.codes or epic.warning_name(issue):
             continue
         if issue.code in REFUSALS or issue.details.codes & epic.NOT_AUTHORISED:
             raise RefusedError(f"the FHIR server withheld a part of {what}")
-        if _is_failure(issue) or issue.code in GAPS:
+        if issue.severity in ("error", "fatal") or issue.code in GAPS:
             raise IncompleteError(f"the FHIR server says that {what} may be incomplete")
 
 
-def _in_words(issues: tuple[Issue, ...], what: str, profile: Profile) -> FhirError | None:
+def _too_costly(issues: Iterable[Issue], what: str) -> FhirError | None:
+    """InterSystems answers so, with 413 or 400, to a search of over 1,000 matches."""
+    if any(issue.code == "too-costly" for issue in issues):
+        return TooCostlyError(f"{what} has more matches than the FHIR server will give")
+    return None
+
+
+def _epic_refusal(issues: tuple[Issue, ...], what: str, profile: Profile) -> FhirError | None:
     codes = {code for issue in issues for code in issue.details.codes}
     lacking = set(map(epic.sub_api, issues)) - {""} if epic.NO_AUTHORISED_API in codes else set()
     if warning := _unaccepted(issues, what, profile):
@@ -83,15 +96,12 @@ def _in_words(issues: tuple[Issue, ...], what: str, profile: Profile) -> FhirErr
         return _warning(lacking, what)
     if epic.NO_AUTHORISED_API in codes or codes & epic.NOT_AUTHORISED:
         return RefusedError(f"the FHIR server refused {what}: the app lacks an Epic API for it")
-    failures = list(filter(_is_failure, issues)) or issues
-    if failures and all(issue.code == "not-supported" for issue in failures):
-        return NotOfferedError(f"the FHIR server does not support {what}")
     return None
 
 
 def _unaccepted(issues: Iterable[Issue], what: str, profile: Profile) -> WarningError | None:
-    harmless = {"", *epic.HOLD_NO_INPUT, *profile.accepted_warnings}
-    names = set(map(epic.warning_name, issues)) - harmless
+    names = set(filter(epic.may_hold_input, map(epic.warning_name, issues)))
+    names -= profile.accepted_warnings
     return _warning(names, what) if names else None
 
 
@@ -100,7 +110,3 @@ def _warning(names: set[str], what: str) -> WarningError:
     return WarningError(
         f"Epic left something out of {what} ({listed}); `icu-risk doctor` explains", sorted(names)
     )
-
-
-def _is_failure(issue: Issue) -> bool:
-    return issue.severity in ("error", "fatal")

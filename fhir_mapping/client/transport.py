@@ -49,7 +49,7 @@ class Transport:
     limits: ClientLimits
     profile: Profile = field(default_factory=Profile)
     background: bool = False
-    """Nobody is waiting for the answer, so under a rate cap it gives way to those who are."""
+    """Nobody is waiting for the answer, so under a rate limit other requests go first."""
     forget_token: Callable[[str], object] | None = None
     """Told of a token that the server has rejected, so that `token` gets a new one."""
     storage: tuple[str, ...] = ()
@@ -86,7 +86,7 @@ class Transport:
                     raise failure(response.status_code, said, what, self.profile)
                 yield response
         except (requests.RequestException, HTTPError) as error:
-            raise UnavailableError(f"the FHIR server {_mishap(error)} {what}") from None
+            raise UnavailableError(f"the FHIR server {_cause(error)} {what}") from None
 
     def address(self, what: str, target: str, beside: str | None = None) -> str:
         """Return `target` made absolute, exactly as it would be sent, if it is under the base."""
@@ -122,14 +122,14 @@ class Transport:
             if not _BEARER_TOKEN.fullmatch(token):
                 raise RefusedError("the access token is malformed")
             request.headers["Authorization"] = f"Bearer {token}"
-        response = self._persist(what, request)
+        response = self._with_retries(what, request)
         if response.status_code == 401 and token and self.forget_token and may_renew:
             response.close()
             self.forget_token(token)
             return self._authorised(what, request, may_renew=False)
         return response
 
-    def _persist(self, what: str, request: requests.PreparedRequest) -> requests.Response:
+    def _with_retries(self, what: str, request: requests.PreparedRequest) -> requests.Response:
         """Try again when the server is busy, or has dropped a connection that was kept open."""
         for back_off in BACK_OFF_SECONDS:
             try:
@@ -150,7 +150,7 @@ class Transport:
 
     def _once(self, what: str, request: requests.PreparedRequest) -> requests.Response:
         if rate := self.profile.requests_per_second:
-            memory_of(self.base).pace.wait(rate, self.deadline, gives_way=self.background)
+            memory_of(self.base).rate_limiter.wait(rate, self.deadline, self.background)
         seconds, left = self.limits.request_seconds, self.seconds_left()
         if left is not None and left <= 0:
             raise UnavailableError(f"time ran out before {what}")
@@ -172,7 +172,7 @@ def fetch(what: str, url: str, seconds: float, form: Mapping[str, str] | None = 
         with connections.send(request, seconds) as response:
             return _whole(response, what, MEGABYTE)
     except (requests.RequestException, HTTPError) as error:
-        raise UnavailableError(f"the server {_mishap(error)} {what}") from None
+        raise UnavailableError(f"the server {_cause(error)} {what}") from None
 
 
 def retry_after(headers: Mapping[str, str], default: float) -> float:
@@ -203,7 +203,7 @@ def _whole(response: requests.Response, what: str, limit: int) -> Answer:
     return Answer(response.status_code, response.headers, bytes(content))
 
 
-def _mishap(error: Exception) -> str:
+def _cause(error: Exception) -> str:
     if isinstance(error, requests.exceptions.SSLError):
         return "has no trusted TLS certificate (see REQUESTS_CA_BUNDLE) for"
     if isinstance(error, requests.Timeout) or isinstance(error.__context__, ReadTimeoutError):

@@ -9,11 +9,17 @@ from fhir_mapping.client import FhirClient, checked_id
 from fhir_mapping.client.outcomes import WarningError
 from fhir_mapping.client.profile import Vendor
 from fhir_mapping.doctor.text import Listing
-from fhir_mapping.errors import FhirError, NotOfferedError, RefusedError, RejectedError
+from fhir_mapping.errors import (
+    FhirError,
+    NotOfferedError,
+    RefusedError,
+    RejectedError,
+    TooCostlyError,
+)
 from fhir_mapping.live import queries
 from fhir_mapping.live.offered import may_need_category, ruled_out, sources_in
 from fhir_mapping.live.queries import Query
-from fhir_mapping.live.search import Window, may_go_without_dates
+from fhir_mapping.live.search import SearchPeriod, may_go_without_dates, search
 from fhir_mapping.site import Site
 from scoring.chart import DAY
 
@@ -42,16 +48,19 @@ EPIC_APIS = {
     "Consent.Search (Code Status)": "Code status",
     "Consent.Search (Document)": "Advance directives",
     "Flag.Search (Patient FYI)": "Code status",
-    "DeviceUseStatement.Search (Implants)": "Airway devices",
-    "Device.Read (Implants)": "Airway devices",
-    "MedicationAdministration.Search (LDAs)": "Vasoactive infusions",
+    "DeviceUseStatement.Search (Lines, Drains, Airways)": "Airway devices",
+    "DeviceUseStatement.Search (External Devices)": "Ventilators",
+    "Device.Read (Lines, Drains, Airways)": "Airway devices",
+    "Device.Read (External Devices)": "Ventilators",
+    "MedicationAdministration.Search (LDAs)": "Any infusion that is filed under a line",
     "MedicationRequest.Search (Signed Medication Order)": "Home medications",
     "Medication.Read (Organization Med List)": "The names of drugs",
     "DocumentReference.Search (Clinical Notes)": "The admission note",
     "Binary.Read (Clinical Notes)": "The admission note's text",
     "Observation.Create (Vital Signs)": "Write-back only",
 }
-EPIC_EXPORT_APIS = ("Bulk Data Kick-off", "Bulk Data Status Request", "Bulk Data File Request")
+EPIC_EXPORT_APIS = ("Kick-off", "Status Request", "File Request", "Delete Request")
+_EPIC_INFUSIONS = "answers, but Epic files no doses there, so vasopressors count as unknown"
 _GRANTED = {True: "yes", False: "no", None: "no credentials are set"}
 
 
@@ -67,14 +76,19 @@ def probe(
 
     `scopes` are those that the service asks for, each with whether it was granted.
     """
-    results = _try_searches(client, checked_id(patient_id), site, Window(now - DAY, now, now - DAY))
-    rows = [(name, _verdict(failure)) for name, failure in results.items()]
+    results = _try_searches(
+        client, checked_id(patient_id), site, SearchPeriod(now - DAY, now, now - DAY)
+    )
+    verdicts = {name: _verdict(failure) for name, failure in results.items()}
+    if client.vendor is Vendor.EPIC and results.get(queries.INFUSIONS.name, True) is None:
+        verdicts[queries.INFUSIONS.name] = _EPIC_INFUSIONS
+    rows = list(verdicts.items())
     if write_back:
         rows.append((f"{write_back} write", _write_access(client, write_back, scopes or {})))
     yield Listing("Searches", ("Search", "Result"), rows, None)
     if client.vendor is Vendor.EPIC:  # which grants APIs, whatever scopes are asked for
         apis = [(f"{name} (R4)", use) for name, use in EPIC_APIS.items()]
-        apis += [(name, "batch --export only") for name in EPIC_EXPORT_APIS]
+        apis += [(f"Bulk Data {name}", "batch --export only") for name in EPIC_EXPORT_APIS]
         yield Listing("Epic APIs to ask for", ("API", "Needed for"), apis, None)
     elif scopes:
         granted = [(scope, _GRANTED[given]) for scope, given in scopes.items()]
@@ -84,18 +98,18 @@ def probe(
 
 
 def _try_searches(
-    client: FhirClient, patient: str, site: Site, window: Window
+    client: FhirClient, patient: str, site: Site, period: SearchPeriod
 ) -> dict[str, FhirError | None]:
     def attempt(asked: Sequence[Query]) -> dict[str, FhirError | None]:
-        answers = client.gather([partial(_try, client, patient, window, q) for q in asked])
+        answers = client.gather([partial(_try, client, patient, period, q) for q in asked])
         found: dict[str, FhirError | None] = {}
         for query, answer in zip(asked, answers, strict=True):  # the lists of codes share a name
             found[query.name] = found.get(query.name) or answer
         return found
 
     results = attempt([queries.ENCOUNTERS, *queries.for_chart(site)])
-    if may_need_category(results[queries.DAY_ONE.name]):
-        del results[queries.DAY_ONE.name], results[queries.UNDATED.name]
+    if may_need_category(results[queries.DAY_OBSERVATIONS.name]):
+        del results[queries.DAY_OBSERVATIONS.name], results[queries.UNDATED.name]
         results |= attempt(queries.by_category_and_code(site.codes, client.vendor is Vendor.EPIC))
     for kind in queries.REFERRED_TO:
         if not client.offers(kind, "read"):
@@ -103,15 +117,17 @@ def _try_searches(
     return results
 
 
-def _try(client: FhirClient, patient: str, window: Window, query: Query) -> FhirError | None:
+def _try(client: FhirClient, patient: str, period: SearchPeriod, query: Query) -> FhirError | None:
     if reason := ruled_out(client, query):
         return reason
     parameters = query.parameters(patient) | {"_count": "1"}
-    dates = {query.dated_by: window.bounds()} if query.dated_by else {}
+    dates = {query.dated_by: period.bounds()} if query.dated_by else {}
     try:
         client.first_page(query.kind, {**parameters, **dates})
+    except TooCostlyError:
+        search(client, period, query, patient, None)  # which narrows it, or raises
     except (RejectedError, RefusedError):
-        if not (query is queries.UNDATED or (dates and may_go_without_dates(client, query))):
+        if not (query.undated or (dates and may_go_without_dates(client, query))):
             raise
         parameters.pop(queries.MISSING_DATE, None)  # as the reader then does
         client.first_page(query.kind, parameters)

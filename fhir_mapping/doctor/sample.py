@@ -9,7 +9,7 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, NotOfferedError
 from fhir_mapping.live import queries
 from fhir_mapping.live.reader import LiveCharts
-from fhir_mapping.live.search import Window
+from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.record import patient_id_in
 from fhir_mapping.r4.resources import Encounter
 from fhir_mapping.site import Site
@@ -52,15 +52,15 @@ def from_server(
         starts = [a.start for a in find_admissions(live.record, site) if a.start]
         if stays or starts:
             start = stays[-1].start if stays else starts[-1]
-            window = (
-                Window.of(stays[-1]) if stays else Window(start - DAY, start + DAY, start - DAY)
+            period = (
+                SearchPeriod.of(stays[-1])
+                if stays
+                else SearchPeriod(start - DAY, start + DAY, start - DAY)
             )
-            _look_wider(live, window)
+            _look_wider(live, period)
         yield Sampled(PatientCharts(live.record, site, now), chart, failures)
 
 
-def _look_wider(live: LiveCharts, window: Window) -> None:
-    """Read day 1 though nothing was scored, and any categories that a hook leaves out."""
-    live.results.ask([queries.DAY_ONE, queries.PROCEDURES], window)
-    if live.results.has_asked(queries.CATEGORIES[0]):
-        live.results.ask(queries.OTHER_CATEGORIES, window)
+def _look_wider(live: LiveCharts, period: SearchPeriod) -> None:
+    """Read day 1 even though nothing was scored."""
+    live.results.ask([queries.DAY_OBSERVATIONS, queries.PROCEDURES], period)

@@ -16,7 +16,7 @@ from fhir_mapping.doctor.sample import Sampled
 from fhir_mapping.doctor.sightings import Sighting
 from fhir_mapping.doctor.suggestions import named_concept
 from fhir_mapping.doctor.unmatched import UnmatchedSettings
-from fhir_mapping.live.search import Window
+from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.resources import Observation
 from fhir_mapping.site import Site
 from fhir_mapping.stays.admissions import find_admissions
@@ -109,7 +109,7 @@ class _Tally:
             went = disposition(admission)
             read_as = codes.answer("disposition", went).replace(SILENT, "") or "unknown"
             self.dispositions[values.label(went), read_as] += 1
-        day_one = list(filter(Window.of(stay).holds, record.all(Observation)))
+        day_one = list(filter(SearchPeriod.of(stay).holds, record.all(Observation)))
         self.supplied.update(codes.name(o.code) for o in day_one)
         self.supplied.update(codes.name(part.code) for o in day_one for part in o.component)
         return [

@@ -1,5 +1,6 @@
 """A Group's `$export`, downloaded to a folder. https://hl7.org/fhir/uv/bulkdata/export.html"""
 
+import logging
 import time
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,12 @@ from fhir_mapping.errors import FhirError, NotFoundError, RejectedError, Unavail
 from fhir_mapping.export.description import describe
 from fhir_mapping.export.downloads import Manifest, check_errors, download, transport_for
 from fhir_mapping.export.supplement import save_attachments, save_searches
+from fhir_mapping.live.offered import lacking
 from fhir_mapping.live.queries import TYPES_READ
 from fhir_mapping.site import Site
 from scoring.errors import InputError
+
+log = logging.getLogger(__name__)
 
 STATE_FILE = ".export"
 UNFINISHED, FINISHED = ".partial", "fhir"
@@ -43,7 +47,7 @@ class _State(Struct, frozen=True):
 def export(client: FhirClient, group: str, folder: Path, site: Site) -> None:
     """Fill `folder` with all that a live read would see, going on from any earlier try."""
     group_url = f"{client.base}/Group/{checked_id(group.removeprefix('Group/'))}"
-    state = _saved_state(folder, group_url) or _kick_off(client, group_url)
+    state = _saved_state(folder, group_url) or _start_export(client, group_url)
     if (folder / FINISHED).exists():
         return
     (folder / STATE_FILE).write_bytes(msgspec.json.encode(state))
@@ -59,11 +63,11 @@ def export(client: FhirClient, group: str, folder: Path, site: Site) -> None:
     for number, file in enumerate(manifest.output):
         kind = file.type if file.type.isalpha() else "Resource"
         download(client, manifest, file, work / f"{kind}.{number:04}.ndjson")
-    lacking = save_searches(client, work, site, set(state.types))
+    not_offered = save_searches(client, work, site, set(state.types))
     save_attachments(client, work, site)
-    lacking |= client.profile.not_offered | client.profile.accepted_warnings
-    describe(work, lacking, manifest.transaction_time)
+    describe(work, not_offered | lacking(client), manifest.transaction_time)
     work.rename(folder / FINISHED)
+    _delete(client, state.status_url)
 
 
 def _saved_state(folder: Path, group_url: str) -> _State | None:
@@ -81,9 +85,10 @@ def _saved_state(folder: Path, group_url: str) -> _State | None:
     raise InputError(f"{folder} holds something other than this export; name an empty folder")
 
 
-def _kick_off(client: FhirClient, group_url: str) -> _State:
+def _start_export(client: FhirClient, group_url: str) -> _State:
     headers = {"Prefer": "respond-async"}
     start = partial(client.transport.send, "the export request", headers=headers)
+    # No `_typeFilter`: a row that is known only by its name may be in any category.
     types = [
         kind
         for kind in TYPES_READ
@@ -97,6 +102,15 @@ def _kick_off(client: FhirClient, group_url: str) -> _State:
     if not (status_url := answer.headers.get("Content-Location")):
         raise FhirError("the FHIR server did not start the export")
     return _State(group_url, status_url, tuple(types))
+
+
+def _delete(client: FhirClient, status_url: str) -> None:
+    """Ask the server to remove its copy of the patients' data, which it would keep for days."""
+    try:
+        transport = transport_for(client, status_url, with_token=True)
+        transport.send("the export's deletion", status_url, "DELETE")
+    except FhirError as error:
+        log.warning("%s, so the server keeps its files until they expire", error)
 
 
 def _manifest(client: FhirClient, status_url: str) -> Manifest:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fhir_mapping.chart.notes import renditions
 from fhir_mapping.client import FhirClient
-from fhir_mapping.errors import FhirError, NotOfferedError, UnavailableError
+from fhir_mapping.errors import FhirError, UnavailableError
 from fhir_mapping.export.files import read_pieces
 from fhir_mapping.live import queries, references
 from fhir_mapping.live.offered import ruled_out
@@ -39,8 +39,6 @@ def save_searches(client: FhirClient, folder: Path, site: Site, requested: Set[s
     needed = [query for query in queries.for_chart(site) if query.kind is not fhir.Observation]
     absent = [q for q in needed if not any(folder.glob(f"{q.name}.*ndjson*"))]
     lacking = {query.name for query in absent if ruled_out(client, query)}
-    for patient in patients[:1]:  # a server may agree to export a type that it does not have
-        lacking |= _not_offered(_search(client, site, Record(patient, client.base), absent))
     left_out = [query for query in absent if query.name not in lacking | requested]
     with searched.open("wb") as file:
         for patient in patients if left_out else ():
@@ -67,24 +65,13 @@ def save_attachments(client: FhirClient, folder: Path, site: Site) -> None:
                     file.write(_line(replace(result, id=attachment.url)))
 
 
-def _search(client: FhirClient, site: Site, record: Record, asked: list[Query]) -> SearchResults:
-    results = SearchResults(record, site, client, Prefetch({}, site, client.profile))
-    results.ask(asked)
-    return results
-
-
-def _not_offered(results: SearchResults) -> set[str]:
-    lacking = {
-        q.name for q, error in results.failures.items() if isinstance(error, NotOfferedError)
-    }
-    return lacking & queries.MAY_BE_LACKING
-
-
 def _resources_of(
     client: FhirClient, site: Site, patient: str, asked: list[Query]
 ) -> list[fhir.Resource]:
     record = Record(patient, client.base)
-    for error in _search(client, site, record, asked).failures.values():
+    results = SearchResults(record, site, client, Prefetch({}, client.profile))
+    results.ask(asked)
+    for error in results.failures.values():
         raise FhirError(f"{error}, which the export leaves out; `icu-risk doctor` says what to do")
     found = [resource for query in asked for resource in record.all(query.kind)]
     references.read(client, record, _referred_to(found))

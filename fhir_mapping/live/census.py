@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from fhir_mapping.client import FhirClient
-from fhir_mapping.errors import FhirError, RefusedError, RejectedError
+from fhir_mapping.errors import FhirError, IncompleteError, RefusedError, RejectedError
 from fhir_mapping.live import references
 from fhir_mapping.live.record_numbers import find_by_record_number
 from fhir_mapping.live.search import fhir_time
@@ -33,7 +33,7 @@ _WITH_PLACES = {"_include": "Encounter:location", "_include:iterate": "Location:
 
 class Census(NamedTuple):
     listings: dict[str, str]
-    """Each patient's id, with a digest that changes whenever the census has news of them."""
+    """Each patient's id, with a digest that changes whenever their entry in the census does."""
     warnings: tuple[str, ...] = ()
     """Clauses in lower case, which name no patient."""
 
@@ -114,7 +114,8 @@ def _search(
     """`left_out` holds the statuses that only a server that ignores the criteria would send."""
     try:
         pages = list(client.pages(Encounter, criteria | _PAGE | _WITH_PLACES))
-    except (RejectedError, RefusedError):
+    # Microsoft's server cuts a long list of included resources short, and warns of it.
+    except (RejectedError, RefusedError, IncompleteError):
         pages = list(client.pages(Encounter, criteria | _PAGE))
     found = [resource for page in pages for resource in page.resources]
     encounters = [r for r in found if isinstance(r, Encounter) and r.status not in left_out]

@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 
 from fhir_mapping.client import FhirClient
-from fhir_mapping.errors import FhirError, NotOfferedError, RejectedError
+from fhir_mapping.client.profile import Vendor
+from fhir_mapping.errors import (
+    FhirError,
+    NotFoundError,
+    NotOfferedError,
+    RejectedError,
+    TooCostlyError,
+)
 from fhir_mapping.live import queries
 from fhir_mapping.live.queries import Need, Query
 from scoring.chart import Source
@@ -13,6 +20,7 @@ _HELD_IN = {
     queries.PROCEDURES.name: queries.PROCEDURES.supplies,
     queries.INFUSIONS.name: queries.INFUSIONS.supplies,
     queries.BY_CODE: _FLOWSHEETS,
+    "Procedure - Orders": queries.PROCEDURES.supplies,
     "Observation - Assessments": _FLOWSHEETS,
     "Observation - Lines, Drains, Airways": _FLOWSHEETS,
 }
@@ -25,23 +33,28 @@ def ruled_out(client: FhirClient, query: Query) -> NotOfferedError | None:
         return None
     if query.name in client.profile.not_offered:
         return NotOfferedError(f"the settings say that {query.what} is not offered")
-    if query is queries.UNDATED and client.vendor:
-        return NotOfferedError(f"the vendor does not document {query.what}")
+    if query.undated and (client.vendor or queries.UNDATED.name in client.profile.not_offered):
+        return NotOfferedError("the vendor or the settings rule out a search for undated rows")
     # Statements often leave out parameters that work, so only a missing type is believed.
-    if query.name not in client.memory.worked and not client.offers(kind):
+    if not client.offers(kind):
         return NotOfferedError(f"the server's CapabilityStatement has no {kind} search")
     return None
 
 
+def lacking(client: FhirClient) -> frozenset[str]:
+    """Return the searches and Epic sub-APIs in which a missing row shows nothing."""
+    declared = client.profile.not_offered | client.profile.accepted_warnings
+    # Epic's MedicationAdministration covers lines, drains and airways, not the doses given.
+    return declared | {queries.INFUSIONS.name} if client.vendor is Vendor.EPIC else declared
+
+
 def may_need_category(failure: FhirError | None) -> bool:
     """Return whether day 1's search may have failed for being too wide. Some forbid it outright."""
-    return isinstance(failure, RejectedError) or bool(failure and failure.status in (400, 403))
+    if failure is None or isinstance(failure, NotFoundError):
+        return False
+    return isinstance(failure, RejectedError | TooCostlyError) or failure.status in (400, 403)
 
 
-def sources_in(lacking: Iterable[str]) -> set[Source]:
+def sources_in(names: Iterable[str]) -> set[Source]:
     """Return the sources that may be recorded in these searches, or in these Epic sub-APIs."""
-    return {
-        source
-        for name in lacking
-        for source in _HELD_IN.get(name) or _HELD_IN.get(name.partition(" - ")[0], ())
-    }
+    return {source for name in names for source in _HELD_IN.get(name, ())}

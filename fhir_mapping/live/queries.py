@@ -51,8 +51,10 @@ class Query:
     filter: tuple[str, str] | None = None
     dated_by: str = ""
     """The parameter by which the server, though no template, can be asked for day 1 alone."""
-    before_day_one: bool = False
+    before_icu: bool = False
     """Whether the dates are instead those of the admission's days before ICU."""
+    undated: bool = False
+    """Whether it is for Observations with only `issued`, which no search by date finds."""
     narrowings: tuple[str, ...] = ()
     """For a long history: searches that between them find all of it that can matter."""
     supplies: tuple[Source, ...] = ()
@@ -72,6 +74,7 @@ class Query:
 
     def parameters(self, patient_id: str) -> dict[str, str]:
         filters = [self.filter] if self.filter else []
+        filters += [(MISSING_DATE, "true")] if self.undated else []
         return dict([("patient", patient_id), *filters, ("_count", str(self.page_size))])
 
     @property
@@ -80,9 +83,8 @@ class Query:
 
 
 ENCOUNTERS = Query("encounters", r.Encounter, Need.REQUIRED)
-DAY_ONE = Query(OBSERVATIONS, r.Observation, Need.REQUIRED, dated_by="date")
-UNDATED = Query(OBSERVATIONS, r.Observation, filter=(MISSING_DATE, "true"))
-"""An Observation with only `issued` is found by no search by date."""
+DAY_OBSERVATIONS = Query(OBSERVATIONS, r.Observation, Need.REQUIRED, dated_by="date")
+UNDATED = Query(OBSERVATIONS, r.Observation, filter=(MISSING_DATE, "true"), undated=True)
 PROCEDURES = Query(
     "procedures",
     r.Procedure,
@@ -141,7 +143,7 @@ BESIDE_OBSERVATIONS = (
 
 
 def _category(name: str, need: Need = Need.IF_OFFERED) -> Query:
-    return replace(DAY_ONE, need=need, filter=("category", name))
+    return replace(DAY_OBSERVATIONS, need=need, filter=("category", name))
 
 
 CATEGORIES = (
@@ -150,12 +152,13 @@ CATEGORIES = (
     _category("survey"),
 )
 OTHER_CATEGORIES = tuple(map(_category, ("exam", "therapy", "activity", "procedure")))
-"""Asked of a server that searches neither by patient alone nor by code."""
+EPIC_CATEGORIES = (_category("LDA-assessment"), replace(_category("LDA"), dated_by=""))
+"""Lines, drains and airways. An airway that is still in place may be older than the day."""
 BY_CODE = "Observation?code"
 REFERRED_TO = ("Location", "Medication", "Device", "Specimen", "Binary")
 MAY_BE_LACKING = frozenset(
     query.name
-    for query in (*BESIDE_OBSERVATIONS, UNDATED, *CATEGORIES, *OTHER_CATEGORIES)
+    for query in (*BESIDE_OBSERVATIONS, UNDATED, *CATEGORIES, *OTHER_CATEGORIES, *EPIC_CATEGORIES)
     if query.need is not Need.REQUIRED
 ) | {BY_CODE, *REFERRED_TO}
 TYPES_READ = (
@@ -176,7 +179,7 @@ def prefetch_templates(site: Site) -> dict[str, str]:
 def for_chart(site: Site) -> list[Query]:
     unneeded = {Source.CONDITIONS, Source.VASOPRESSORS}.intersection(site.unsupplied)
     others = (query for query in BESIDE_OBSERVATIONS if unneeded.isdisjoint(query.supplies))
-    return [DAY_ONE, UNDATED, *_code_status_rows(site.codes), *others]
+    return [DAY_OBSERVATIONS, UNDATED, *_code_status_rows(site.codes), *others]
 
 
 def for_code_status(site: Site) -> list[Query]:
@@ -186,7 +189,7 @@ def for_code_status(site: Site) -> list[Query]:
 @lru_cache(maxsize=8)
 def earlier_weights(table: CodeTable) -> tuple[Query, ...]:
     """Return the search for a weight taken on the ward, by which an infusion's rate is divided."""
-    query = replace(DAY_ONE, need=Need.IF_OFFERED, before_day_one=True)
+    query = replace(DAY_OBSERVATIONS, need=Need.IF_OFFERED, before_icu=True)
     return tuple(_in_lists(query, _codes(table, _WEIGHTS)))
 
 
@@ -194,16 +197,19 @@ def earlier_weights(table: CodeTable) -> tuple[Query, ...]:
 def by_category_and_code(table: CodeTable, is_epic: bool) -> tuple[Query, ...]:
     """Return day 1's searches for a server that will not search by patient and date alone.
 
-    Elsewhere an Observation may have any category or none, so every code is asked for as well.
-    Epic files every vital sign and laboratory result under its category.
+    Epic files every vital sign and laboratory result under its category. Elsewhere an Observation
+    may have any category or none, and no date, so every category and code is asked for both ways.
     """
+    rows = replace(
+        DAY_OBSERVATIONS, need=Need.IF_OFFERED, supplies=(Source.VENTILATION, Source.URINE)
+    )
     if is_epic:
         own = [code for (url, code), c in table.local.items() if url and c.name in _OBSERVED]
         codes = [*_codes(table, _FLOWSHEET_ROWS, _STANDARD_SYSTEMS), *own]
-    else:
-        codes = [_VITAL_SIGNS_PANEL, *_codes(table, _OBSERVED)]
-    rows = replace(DAY_ONE, need=Need.IF_OFFERED, supplies=(Source.VENTILATION, Source.URINE))
-    return (*CATEGORIES, *_in_lists(rows, codes))
+        return (*CATEGORIES, *EPIC_CATEGORIES, *_in_lists(rows, codes))
+    codes = [_VITAL_SIGNS_PANEL, *_codes(table, _OBSERVED)]
+    dated = (*CATEGORIES, *OTHER_CATEGORIES, *_in_lists(rows, codes))
+    return (*dated, *(replace(UNDATED, filter=query.filter) for query in dated))
 
 
 @lru_cache(maxsize=8)

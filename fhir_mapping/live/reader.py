@@ -14,11 +14,10 @@ from fhir_mapping.client.profile import Profile
 from fhir_mapping.errors import FhirError, RefusedError, UnavailableError, WrongVersionError
 from fhir_mapping.live import queries, references
 from fhir_mapping.live.changes import has_late_observations, may_have_changed
-from fhir_mapping.live.offered import sources_in
 from fhir_mapping.live.prefetch import Prefetch
 from fhir_mapping.live.queries import Need
 from fhir_mapping.live.results import SearchResults
-from fhir_mapping.live.search import Window
+from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.record import Record, linked_ids
 from fhir_mapping.r4.resources import Bundle, Location, Patient, Unreadable
 from fhir_mapping.site import Site
@@ -44,8 +43,7 @@ class LiveCharts(PatientCharts):
     def __init__(self, patient: LivePatient, site: Site, now: datetime) -> None:
         self._client = client = patient.client
         super().__init__(Record(patient.id, client.base if client else ""), site, now)
-        self._profile = client.profile if client else Profile()
-        self._prefetch = Prefetch(patient.prefetch, site, self._profile)
+        self._prefetch = Prefetch(patient.prefetch, client.profile if client else Profile())
         self.results = SearchResults(self.record, site, client, self._prefetch)
         self._places_unread: FhirError | None = None
 
@@ -69,7 +67,7 @@ class LiveCharts(PatientCharts):
         try:
             if self._places_unread:  # the stay may have begun earlier, in another unit
                 raise self._places_unread
-            self._read_day(Window.of(stay, day))
+            self._read_day(SearchPeriod.of(stay, day))
             chart = self._with_note(stay, day)
             if chart.unreadable:
                 self._check_version()
@@ -79,7 +77,7 @@ class LiveCharts(PatientCharts):
 
     def code_status(self, stay: Stay) -> Chart:
         """Return a chart of the code status alone, at the least cost. Raises `FhirError`."""
-        self.results.ask(queries.for_code_status(self.site), Window.of(stay))
+        self.results.ask(queries.for_code_status(self.site), SearchPeriod.of(stay))
         self.results.raise_failure(Need.IF_OFFERED)
         chart = self._build(stay, self.now)
         if (chart.comfort_care or chart.unread_code_status) and not self.record.patient:
@@ -93,15 +91,15 @@ class LiveCharts(PatientCharts):
         """Return False only if the server shows that nothing of day 1 was added or edited."""
         if self._client is None or self.record.former_ids:
             return True
-        patient, window = self.record.patient_id, Window.of(stay)
-        return may_have_changed(self._client, patient, self.site, window, self.now - since)
+        patient, period = self.record.patient_id, SearchPeriod.of(stay)
+        return may_have_changed(self._client, patient, self.site, period, self.now - since)
 
     def has_late_observations(self, stay: Stay, since: datetime) -> bool:
         """Return True only if the server shows that one of day 1 was added or edited."""
         if self._client is None:
             return False
-        patient, window = self.record.patient_id, Window.of(stay)
-        return has_late_observations(self._client, patient, self.site, window, self.now - since)
+        patient, period = self.record.patient_id, SearchPeriod.of(stay)
+        return has_late_observations(self._client, patient, self.site, period, self.now - since)
 
     def raise_if_a_stay_may_be_hidden(self) -> None:
         """Raise the failure, if any, for which `stays` may have missed a stay or a part of one."""
@@ -112,16 +110,15 @@ class LiveCharts(PatientCharts):
             if resource.type == "Encounter":
                 raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
 
-    def _read_day(self, window: Window) -> None:
+    def _read_day(self, period: SearchPeriod) -> None:
         asked = queries.for_chart(self.site)
-        if window.arrival < window.start:
+        if period.arrival < period.start:
             asked += queries.earlier_weights(self.site.codes)
-        self.results.ask(asked, window)
+        self.results.ask(asked, period)
         self.results.raise_failure(Need.REQUIRED, Need.IF_OFFERED)
-        self._read(references.for_scores(self.record, self.site, window))
+        self._read(references.for_scores(self.record, self.site, period))
         self.record.not_offered = {
-            *(source for query in self.results.failures for source in query.supplies),
-            *sources_in(self._profile.accepted_warnings | self._profile.not_offered),
+            *self.results.unknown_sources(),
             *references.hidden_sources(self._client, self.record),
         }
 

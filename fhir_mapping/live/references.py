@@ -14,11 +14,10 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import (
     FhirError,
     NotFoundError,
-    NotOfferedError,
     OutsideBaseError,
     TooLargeError,
 )
-from fhir_mapping.live.search import Window
+from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.datatypes import Attachment, Reference
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import (
@@ -73,13 +72,13 @@ def read(client: FhirClient, record: Record, wanted: Iterable[Wanted]) -> int:
     return len(missing)
 
 
-def for_scores(record: Record, site: Site, window: Window) -> Iterator[Wanted]:
+def for_scores(record: Record, site: Site, period: SearchPeriod) -> Iterator[Wanted]:
     for observation in record.all(Observation):
         sampled = observation.specimen and site.codes.name(observation.code) in _NEED_A_SPECIMEN
-        if (sampled or observation.has_member) and window.holds(observation):
+        if (sampled or observation.has_member) and period.holds(observation):
             yield Specimen, observation.specimen
             yield from ((Observation, member) for member in observation.has_member)
-    for given in filter(window.holds, record.all(MedicationAdministration)):
+    for given in filter(period.holds, record.all(MedicationAdministration)):
         yield Medication, given.medication_reference
     for use in record.all(DeviceUseStatement):
         yield Device, use.device
@@ -119,10 +118,7 @@ def download_notes(
 
 
 def _is_readable(client: FhirClient, kind: type[Resource]) -> bool:
-    name = kind.__name__
-    if name in client.profile.not_offered | client.unsupported:
-        return False
-    return f"{name}/" in client.memory.worked or client.offers(name, "read")
+    return client.offers(kind.__name__, "read")
 
 
 def _read_one(client: FhirClient, kind: type[Resource], resource_id: str) -> Resource | None:
@@ -131,18 +127,12 @@ def _read_one(client: FhirClient, kind: type[Resource], resource_id: str) -> Res
         return cache[resource_id]
     try:
         resource = client.read(kind, resource_id)
-    except NotOfferedError:
-        if f"{kind.__name__}/" in client.memory.worked:
-            raise
-        client.unsupported.add(kind.__name__)
-        return None
     except NotFoundError:
         # A gateway says 404 too. Only a search that is answered shows that there is no such thing.
         found = client.search(kind, {"_id": resource_id})
         return next((each for each in found if each.id == resource_id), None)
     if resource.id != resource_id:
         raise FhirError(f"the FHIR server answered with another {kind.__name__}")
-    client.memory.worked.add(f"{kind.__name__}/")
     if isinstance(resource, Location) and client.background:
         cache[resource_id] = resource
     return resource

@@ -7,13 +7,14 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.client.profile import Vendor
 from fhir_mapping.errors import FhirError, IncompleteError, NotOfferedError
 from fhir_mapping.live import queries
-from fhir_mapping.live.offered import may_need_category, ruled_out
+from fhir_mapping.live.offered import lacking, may_need_category, ruled_out, sources_in
 from fhir_mapping.live.prefetch import Prefetch
 from fhir_mapping.live.queries import Need, Query
-from fhir_mapping.live.search import Window, search
+from fhir_mapping.live.search import SearchPeriod, search
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Bundle, Clinical, Resource, Unreadable
 from fhir_mapping.site import Site
+from scoring.chart import Source
 
 
 class SearchResults:
@@ -23,22 +24,25 @@ class SearchResults:
         self.failures: dict[Query, FhirError] = {}
         """Only a `NotOfferedError` among them says that the site lacks that search."""
         self._record, self._site, self._client, self._prefetch = record, site, client, prefetch
-        self._answered: dict[tuple[Query, str], Window | None] = {}
+        self._answered: dict[tuple[Query, str], SearchPeriod | None] = {}
         """For each query and patient id, the days that were read, or None for all of them."""
         self._kept: dict[int, Bundle] = {}
+        self._lacking = frozenset[str]()
+        if client:
+            self._lacking = client.profile.not_offered | client.profile.accepted_warnings
 
     def ask(
         self,
         asked: Iterable[Query],
-        window: Window | None = None,
+        period: SearchPeriod | None = None,
         beside: Sequence[Callable[[], Resource | None]] = (),
     ) -> None:
         """Whatever must be fetched is fetched at once, with the reads `beside`, which may raise."""
-        unanswered = self._take_from_prefetch(asked, window)
+        unanswered = self._take_from_prefetch(asked, period)
         if self._client is None:
             return
-        searches = self._as_offered(self._client, unanswered, window)
-        fetch = partial(search, self._client, window)
+        searches = self._as_offered(self._client, unanswered, period)
+        fetch = partial(search, self._client, period)
         jobs: list[Callable[[], list[Bundle] | Resource | None]]
         jobs = [*beside, *(partial(fetch, *each, begun) for each, begun in searches.items())]
         results = self._client.gather(jobs)
@@ -48,40 +52,44 @@ class SearchResults:
             if isinstance(result, Resource):
                 self._record.add(result)
         for (query, patient), result in zip(searches, results[len(beside) :], strict=True):
-            self._take_from_server(self._client, query, patient, window, result)
-        if instead := self._alternatives(self._client, {query for query, _ in unanswered}):
-            self.ask(instead, window)
+            self._take_from_server(query, patient, period, result)
+        if may_need_category(self.failures.get(queries.DAY_OBSERVATIONS)):
+            del self.failures[queries.DAY_OBSERVATIONS]
+            self.failures.pop(queries.UNDATED, None)
+            self.ask(queries.by_category_and_code(self._site.codes, is_epic=False), period)
 
-    def has_asked(self, query: Query) -> bool:
-        return query in self.failures or (query, self._record.patient_id) in self._answered
+    def unknown_sources(self) -> set[Source]:
+        """Return the sources that the site does not offer, or offers only in part."""
+        failed = {source for query in self.failures for source in query.supplies}
+        return failed | sources_in(self._lacking)
 
     def raise_failure(self, *needs: Need) -> None:
         for query, failure in self.failures.items():
-            lacking = isinstance(failure, NotOfferedError) and query.need is not Need.REQUIRED
-            if query.need in needs and not lacking:
+            excused = isinstance(failure, NotOfferedError) and query.need is not Need.REQUIRED
+            if query.need in needs and not excused:
                 raise failure
 
-    def _is_answered(self, query: Query, patient: str, window: Window | None) -> bool:
+    def _is_answered(self, query: Query, patient: str, period: SearchPeriod | None) -> bool:
         key = (query, patient)
-        return key in self._answered and self._answered[key] in (None, window)
+        return key in self._answered and self._answered[key] in (None, period)
 
     def _take_from_prefetch(
-        self, asked: Iterable[Query], window: Window | None
+        self, asked: Iterable[Query], period: SearchPeriod | None
     ) -> dict[tuple[Query, str], Bundle | None]:
         """Return the searches that are left, each with its first page if that was sent."""
         left: dict[tuple[Query, str], Bundle | None] = {}
         for query in asked:
             self.failures.pop(query, None)
             for patient in (self._record.patient_id, *sorted(self._record.former_ids)):
-                if self._is_answered(query, patient, window):
+                if self._is_answered(query, patient, period):
                     continue
                 try:
-                    pages = self._prefetched(query, patient, window)
-                    if pages[-1].next_url:
-                        left[query, patient] = pages[-1]
+                    page = self._prefetched(query, patient, period)
+                    if page.next_url:
+                        left[query, patient] = page
                     else:
-                        self._keep(query, pages)
-                        self._answered[query, patient] = window if query.dated_by else None
+                        self._keep(query, [page])
+                        self._answered[query, patient] = period if query.dated_by else None
                 except FhirError as error:
                     left[query, patient] = None
                     if self._client is None:
@@ -89,49 +97,48 @@ class SearchResults:
                         self.failures[query] = type(error)(cause)
         return left
 
-    def _prefetched(self, query: Query, patient: str, window: Window | None) -> list[Bundle]:
+    def _prefetched(self, query: Query, patient: str, period: SearchPeriod | None) -> Bundle:
         if patient != self._record.patient_id:
             raise IncompleteError("the patient has a former record, which is not prefetched")
         if self._client and query.name in self._client.profile.not_offered:
             raise NotOfferedError  # a caller may send `null` for it, which would mean "none"
-        pages = self._prefetch.pages(query, window)
-        if pages[-1].next_url:
+        page = self._prefetch.page(query, period)
+        if page.next_url:
             if self._client is None or query.key == queries.OBSERVATIONS:
                 # Its pages would run through every year, so day 1 is searched by date instead.
                 raise IncompleteError(f"the prefetch holds only the first page of {query.what}")
-            self._check_subjects(query, pages[-1])
-        return pages
+            self._check_subjects(query, page)
+        return page
 
     def _as_offered(
         self,
         client: FhirClient,
         searches: dict[tuple[Query, str], Bundle | None],
-        window: Window | None,
+        period: SearchPeriod | None,
     ) -> dict[tuple[Query, str], Bundle | None]:
         """Return the searches as this server takes them, noting those that it does not offer."""
         offered = {}
+        if searches:  # a complete prefetch needs no request, even for the CapabilityStatement
+            self._lacking = lacking(client)
         for (asked, patient), begun in searches.items():
             forms: Sequence[Query] = [asked]
-            if asked is queries.DAY_ONE and client.vendor is Vendor.EPIC:
+            if asked is queries.DAY_OBSERVATIONS and client.vendor is Vendor.EPIC:
                 forms = queries.by_category_and_code(self._site.codes, is_epic=True)
             for query in forms:
                 self.failures.pop(query, None)
                 if reason := ruled_out(client, query):
                     self.failures[query] = reason
-                elif not self._is_answered(query, patient, window):
+                elif not self._is_answered(query, patient, period):
                     offered[query, patient] = begun
         return offered
 
     def _take_from_server(
         self,
-        client: FhirClient,
         query: Query,
         patient: str,
-        window: Window | None,
+        period: SearchPeriod | None,
         result: list[Bundle] | Resource | FhirError | None,
     ) -> None:
-        if isinstance(result, NotOfferedError) and query.name in client.memory.worked:
-            result = IncompleteError(f"the FHIR server failed {query.what}, which it does offer")
         try:
             if isinstance(result, FhirError):
                 raise result
@@ -140,23 +147,7 @@ class SearchResults:
         except FhirError as error:
             self.failures[query] = error
             return
-        client.memory.worked.add(query.name)
-        self._answered[query, patient] = window if query.dated_by or query.narrowings else None
-
-    def _alternatives(self, client: FhirClient, asked: set[Query]) -> Sequence[Query]:
-        """Return other searches for the same Observations, where the server rejected these."""
-        failures = self.failures
-        has_worked = queries.DAY_ONE.name in client.memory.worked
-        if may_need_category(failures.get(queries.DAY_ONE)) and not has_worked:
-            del failures[queries.DAY_ONE]
-            failures.pop(queries.UNDATED, None)
-            return queries.by_category_and_code(self._site.codes, is_epic=False)
-        uncoded = any(
-            query.name == queries.BY_CODE and query.supplies and type(error) is NotOfferedError
-            for query, error in failures.items()
-        )
-        others = queries.OTHER_CATEGORIES
-        return others if uncoded and asked.isdisjoint(others) else ()
+        self._answered[query, patient] = period if query.dated_by or query.narrowings else None
 
     def _keep(self, query: Query, pages: list[Bundle]) -> None:
         """Several queries share the prefetched Observations, which are checked and added once."""

@@ -11,8 +11,14 @@ from urllib.parse import parse_qsl
 from fhir_mapping.chart.observations import written_time
 from fhir_mapping.client import FhirClient, checked_id
 from fhir_mapping.client.paging import match_ids, offset_links
-from fhir_mapping.errors import FhirError, IncompleteError, RefusedError, RejectedError
-from fhir_mapping.live.queries import DAY_ONE, MISSING_DATE, UNDATED, Query
+from fhir_mapping.errors import (
+    FhirError,
+    IncompleteError,
+    RefusedError,
+    RejectedError,
+    TooCostlyError,
+)
+from fhir_mapping.live.queries import DAY_OBSERVATIONS, MISSING_DATE, Query
 from fhir_mapping.live.undated import search_undated
 from fhir_mapping.r4.resources import (
     Bundle,
@@ -25,6 +31,7 @@ from fhir_mapping.r4.times import Clock, TimeError
 from scoring.chart import DAY, Stay
 
 SLICE = timedelta(hours=3)
+SHORTEST_SLICE = timedelta(minutes=15)
 PAGES_WORTH_SLICING = 3
 SMALL_PAGE = 100
 SHORT_HISTORY = {"DocumentReference": 10}
@@ -37,27 +44,33 @@ def fhir_time(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-class Window(NamedTuple):
+class SearchPeriod(NamedTuple):
     start: datetime
     end: datetime
     arrival: datetime
 
     @classmethod
-    def of(cls, stay: Stay, day: int = 1) -> "Window":
+    def of(cls, stay: Stay, day: int = 1) -> "SearchPeriod":
         """Return all that a day's chart can hold, to the whole second."""
         window = stay.window(day)
         return cls(window.read_since, window.end + timedelta(seconds=1), stay.arrival)
 
-    def of_query(self, query: Query) -> "Window":
-        return self._replace(start=self.arrival, end=self.start) if query.before_day_one else self
+    def of_query(self, query: Query) -> "SearchPeriod":
+        return self._replace(start=self.arrival, end=self.start) if query.before_icu else self
 
     def bounds(self) -> list[str]:
         return [f"ge{fhir_time(self.start)}", f"le{fhir_time(self.end)}"]
 
-    def slices(self) -> list["Window"]:
+    def slices(self) -> list["SearchPeriod"]:
         """What comes before the day is one slice, since little of it is charted or read."""
         edges = [self.end - DAY + step * SLICE for step in range(DAY // SLICE)]
-        return [Window(*pair, self.arrival) for pair in pairwise([self.start, *edges, self.end])]
+        return [
+            SearchPeriod(*pair, self.arrival) for pair in pairwise([self.start, *edges, self.end])
+        ]
+
+    def halves(self) -> list["SearchPeriod"]:
+        middle = self.start + (self.end - self.start) / 2
+        return [self._replace(end=middle), self._replace(start=middle)]
 
     def holds(self, resource: Resource) -> bool:
         """Anything undated may belong to it."""
@@ -75,37 +88,53 @@ class Window(NamedTuple):
 
 
 def search(
-    client: FhirClient, window: Window | None, query: Query, patient_id: str, begun: Bundle | None
+    client: FhirClient,
+    period: SearchPeriod | None,
+    query: Query,
+    patient_id: str,
+    begun: Bundle | None,
 ) -> list[Bundle]:
     """Return every page. `begun` is a first page that was prefetched."""
     parameters = query.parameters(checked_id(patient_id))
-    if window and query.dated_by:
-        return _by_date(client, query, parameters, window.of_query(query))
-    if query is UNDATED:
+    if period and query.dated_by:
+        return _by_date(client, query, parameters, period.of_query(query))
+    if query.undated:
         return search_undated(client, query, patient_id)
-    narrowings = _narrowings(client, query, window) if window else []
+    narrowings = _narrowings(client, query, period) if period else []
     # A short history is read whole, which takes one request and misses nothing.
     size = SHORT_HISTORY.get(query.name, SMALL_PAGE) if narrowings else query.page_size
-    first = begun or client.first_page(query.kind, parameters | {"_count": str(size)})
-    if narrowings and first.next_url:
+    parts = [partial(_narrowed, client, query, parameters | each) for each in narrowings]
+    try:
+        first = begun or client.first_page(query.kind, parameters | {"_count": str(size)})
+    except TooCostlyError:
+        if not parts:
+            raise
+        return _union(client, parts)
+    if parts and first.next_url:
         with suppress(RejectedError, RefusedError):  # the whole history holds all that they find
-            parts = [partial(_narrowed, client, query, parameters | each) for each in narrowings]
             return _union(client, parts)
     return _with_the_rest(client, query, first)
 
 
 def _by_date(
-    client: FhirClient, query: Query, parameters: dict[str, str], window: Window
+    client: FhirClient, query: Query, parameters: dict[str, str], period: SearchPeriod
 ) -> list[Bundle]:
     try:
-        first = client.first_page(query.kind, parameters | {query.dated_by: window.bounds()})
+        first = client.first_page(query.kind, parameters | {query.dated_by: period.bounds()})
+    except TooCostlyError:
+        if period.end - period.start < 2 * SHORTEST_SLICE:
+            raise
+        # One half after the other, so that a server that refuses any length is soon given up on.
+        halves = (_by_date(client, query, parameters, half) for half in period.halves())
+        return [page for pages in halves for page in pages]
     except RejectedError:
         if not may_go_without_dates(client, query):
             raise
         return client.all_pages(query.kind, parameters)
-    if client.background or query.before_day_one or not _is_worth_slicing(client, first, window):
+    whole_day = period.end - period.start >= DAY and not query.before_icu
+    if client.background or not (whole_day and _is_worth_slicing(client, first, period)):
         return _with_the_rest(client, query, first)
-    slices = [parameters | {query.dated_by: part.bounds()} for part in window.slices()]
+    slices = [parameters | {query.dated_by: part.bounds()} for part in period.slices()]
     try:
         return _union(client, [partial(client.all_pages, query.kind, each) for each in slices])
     except RejectedError:
@@ -117,10 +146,10 @@ def may_go_without_dates(client: FhirClient, query: Query) -> bool:
 
     Day 1's own search is first tried by category, which more servers insist on.
     """
-    return query.kind is not Observation or not (query is DAY_ONE or client.vendor)
+    return query.kind is not Observation or not (query is DAY_OBSERVATIONS or client.vendor)
 
 
-def _is_worth_slicing(client: FhirClient, first: Bundle, window: Window) -> bool:
+def _is_worth_slicing(client: FhirClient, first: Bundle, period: SearchPeriod) -> bool:
     """Return whether many small pages are left, which can only be had one after another."""
     size = len(match_ids(first))
     # Epic's total counts only the page, and Oracle Health often gives none.
@@ -128,12 +157,12 @@ def _is_worth_slicing(client: FhirClient, first: Bundle, window: Window) -> bool
     if not first.next_url or few or size > SMALL_PAGE or offset_links(first, client.limits.pages):
         return False
     # A server that ignores the dates would send everything once for each slice.
-    return all(map(window.holds, first.resources))
+    return all(map(period.holds, first.resources))
 
 
-def _narrowings(client: FhirClient, query: Query, window: Window) -> list[dict[str, str]]:
+def _narrowings(client: FhirClient, query: Query, period: SearchPeriod) -> list[dict[str, str]]:
     """Return none unless the server takes them all, since each finds what the others miss."""
-    since = fhir_time(window.arrival - RECENT_HISTORY)
+    since = fhir_time(period.arrival - RECENT_HISTORY)
     narrowings = [dict(parse_qsl(each.format(since=since))) for each in query.narrowings]
     offers = partial(client.capabilities.has_parameter, query.name)
     if narrowings and client.vendor:  # neither documents `:missing`, and both date their notes

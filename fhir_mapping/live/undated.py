@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fhir_mapping.chart.observations import written_time
 from fhir_mapping.client import FhirClient, Parameters
 from fhir_mapping.client.paging import match_ids
-from fhir_mapping.errors import FhirError, RejectedError, UnavailableError
+from fhir_mapping.errors import FhirError, RejectedError
 from fhir_mapping.live.queries import MISSING_DATE, Query
 from fhir_mapping.r4.resources import Bundle, DocumentReference, Observation, Resource
 
@@ -16,17 +16,15 @@ _ANY_DATE = {"date": "ge1900-01-01T00:00:00Z"}
 
 def search_undated(client: FhirClient, query: Query, patient_id: str) -> list[Bundle]:
     """Return pages that hold them all. Many servers ignore `:missing`, refuse it or fail on it."""
-    history = {"patient": patient_id, "_count": str(SAMPLE_SIZE[query.kind])}
-    name = f"{query.kind.__name__}?{MISSING_DATE}"
+    history = query.parameters(patient_id) | {"_count": str(SAMPLE_SIZE[query.kind])}
+    history.pop(MISSING_DATE, None)
     try:
         first = client.first_page(query.kind, history | {MISSING_DATE: "true"})
     except FhirError as error:
-        is_outage = isinstance(error, UnavailableError) and error.status != 500
-        if is_outage or name in client.memory.worked:
+        if error.is_outage:
             raise
     else:
         if not any(map(_is_dated, first.resources)):
-            client.memory.worked.add(name)
             return [first, *client.pages_after(first, query.what)]
         if not (first.next_url or _is_short_of_total(first)):
             return [first]

@@ -3,6 +3,8 @@
 [Recording] Epic's own sandbox on 20 December 2025: fastenhealth/fasten-sources,
     clients/internal/testdata/govcr-fixtures/TestGetSourceClientEpic_SyncAll.cassette.
 [Catalogue] Epic's public list of FHIR APIs, with each one's number on fhir.epic.com.
+[Statement] A cut-down copy of the sandbox's CapabilityStatement of November 2026:
+    piekstra/mychart-cli, tests/fixtures/epic_metadata.json.
 [Reported] Third parties' code and notes on their work against Epic. docs/vendors.md lists them.
 [Assumed] No source was found, so the behaviour that is harder on a client was chosen.
 """
@@ -43,23 +45,42 @@ SUB_APIS = {
     ],
     "Procedure": [
         *("Patient-Reported Surgical History", "SDOH Intervention"),
-        "External Radiotherapy Summary",
+        *("External Radiotherapy Summary", "Orders", "Surgeries"),
     ],
     "DocumentReference": [
         *("Document Information", "OASIS", "HIS", "Handoff", "IRF-PAI", "Minimum Data Set"),
         *("External CDAs", "Clinical References", "Radiology Results", "Correspondences"),
     ],
+    # [Catalogue] [Assumed] These are named in the same way.
+    "ServiceRequest": ["Orders", "Dental Procedure", "Pregnancy Plans", "Prior Auth", "Referral"],
+    "MedicationRequest": ["Order Template Medication", "Prior Auth"],
+    "DeviceUseStatement": ["Implants"],
+    "Flag": ["Isolation", "Infection", "Health Concerns"],
 }
+# [Reported] Since November 2025 each search names its Outside Record API, which nobody is granted.
+OUTSIDE_RECORDS = {
+    "Condition": "Outside Record Problems",
+    "Observation": "Outside Record Results",
+    "DocumentReference": "Outside Record - Clinical Notes",
+    **dict.fromkeys(
+        ("Encounter", "Procedure", "ServiceRequest", "MedicationRequest", "Location"),
+        "Outside Record",
+    ),
+}
+LDAS = "Lines, Drains, Airways"
 CATEGORIES = {
     "vital-signs": ["Vital Signs", "SmartData Elements"],
     "laboratory": ["Labs", "SmartData Elements"],
     "survey": ["Assessments", "SDOH Assessments"],
     "exam": ["SmartData Elements", "Study Finding"],
     **{name: ["SmartData Elements"] for name in ("therapy", "activity", "procedure")},
+    **{name: [LDAS] for name in ("LDA", "LDA-property", "LDA-assessment")},  # [Statement]
 }
 GRANTED = {
     *("Condition - Encounter Diagnosis", "Condition - Medical History"),
     *("Observation - Vital Signs", "Observation - Labs", "Observation - Assessments"),
+    *(f"Observation - {LDAS}", "Procedure - Orders", "Procedure - Surgeries"),
+    "ServiceRequest - Orders",
 }
 """Those of the above that `doctor` asks for."""
 
@@ -118,6 +139,10 @@ class Epic(Vendor):
             return self._with_outcome(page, self._warnings[session]) if page else Reply(410)
         return self._search(kind, request)
 
+    def matches(self, kind, query):
+        """[Catalogue] MedicationAdministration is only for lines and drains, so has no doses."""
+        return [] if kind == "MedicationAdministration" else super().matches(kind, query)
+
     def shaped(self, resource):
         resource = {
             name: value for name, value in resource.items() if name != "meta"
@@ -162,6 +187,10 @@ class Epic(Vendor):
                 refusal = *map(suppressed, names), issue("fatal", "invalid", "59022")
                 return Reply(400, outcome(*refusal))
         issues += [suppressed(name) for name in names if name not in self.granted]
+        if kind in OUTSIDE_RECORDS:
+            issues.append(suppressed(f"{kind} - {OUTSIDE_RECORDS[kind]}"))
+        if kind == "DocumentReference":  # [Reported] when no category is named
+            issues.append(issue("warning", "processing", "59134"))
         found = list(filter(self._is_granted, self.matches(kind, query)))
         size = min(int(request.one("_count", 1000)), 1000)  # [Assumed]
         # [Recording] The next link holds none of the search's parameters.
@@ -170,8 +199,9 @@ class Epic(Vendor):
     def _is_granted(self, resource):
         if resource["resourceType"] == "Observation":
             # [Reported] Flowsheet rows that are not true vital signs are assessments.
-            own = {"vital-signs": "Vital Signs", "laboratory": "Labs"}.get(_category(resource))
-            return f"Observation - {own or 'Assessments'}" in self.granted
+            own = {"vital-signs": "Vital Signs", "laboratory": "Labs"}
+            own |= dict.fromkeys(("LDA", "LDA-assessment"), LDAS)
+            return f"Observation - {own.get(_category(resource), 'Assessments')}" in self.granted
         is_diagnosis = _category(resource) == "encounter-diagnosis"
         return not is_diagnosis or "Condition - Encounter Diagnosis" in self.granted
 
@@ -219,7 +249,7 @@ class Epic(Vendor):
         job, _, file = request.path.removeprefix(f"{self._bulk}/").partition("/")
         if file:
             return self.export_file(request.path)
-        return self.export_status(job, self.origin + self._bulk, "true")
+        return self.export_status(request, job, self.origin + self._bulk, "true")
 
 
 def _category(resource):

@@ -180,7 +180,7 @@ class Oracle(Vendor):
             return Reply(202, headers={"Content-Location": f"{self.base}/bulk-export/jobs/{job}"})
         if request.path.startswith("bulk-export/jobs/"):
             job = request.path.rpartition("/")[2]
-            return self.export_status(job, f"{self.base}/bulk-export/files", True)
+            return self.export_status(request, job, f"{self.base}/bulk-export/files", True)
         return Reply(307, headers={"Location": f"{self.storage.origin}/{request.path}"})
 
 

@@ -24,8 +24,9 @@ from fhir_mapping.export.bulk import export
 from fhir_mapping.live.queries import PATIENT_TOKEN, prefetch_templates
 from fhir_mapping.site import Site
 from scoring.assessment import RiskScore
-from scoring.chart import Section
+from scoring.chart import Section, Source
 from scoring.risks import RISKS
+from scoring.variables import Variable
 from tests import resources as r
 from tests.ehr import HOOK, PUBLIC_URL, SEPTIC_SHOCK, Ehr, hook_call, service_client
 from tests.fhir_server import running_server
@@ -39,8 +40,9 @@ WARD = ward.patients(NOW)
 ASSESSOR = Settings(note_model="none").assessor()
 
 
-def charts_in(source):
-    return {chart.stay.patient: chart for p in read_charts(source, Site(), NOW) for chart in p}
+def charts_in(source, **site):
+    patients = read_charts(source, Site(**site), NOW)
+    return {chart.stay.patient: chart for patient in patients for chart in patient}
 
 
 def risks(assessment):
@@ -48,10 +50,22 @@ def risks(assessment):
     return {risk.key: s.risk if isinstance(s, RiskScore) else s.status for risk, s in scores}
 
 
-FROM_FILES = charts_in(
-    r.bundle(*(each for record in WARD.values() for each in record), timestamp=NOW.isoformat())
-)
-TRUE_RISKS = {patient: risks(ASSESSOR.assess(chart)) for patient, chart in FROM_FILES.items()}
+def ward_without(kind=None):
+    kept = (each for record in WARD.values() for each in record if each["resourceType"] != kind)
+    return r.bundle(*kept, timestamp=NOW.isoformat())
+
+
+def risks_of(charts):
+    return {patient: risks(ASSESSOR.assess(chart)) for patient, chart in charts.items()}
+
+
+FROM_FILES = charts_in(ward_without())
+TRUE_RISKS = {
+    Oracle: risks_of(FROM_FILES),
+    Epic: risks_of(
+        charts_in(ward_without("MedicationAdministration"), unsupplied=[Source.VASOPRESSORS])
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +114,7 @@ def probed(server):
 
 def test_the_scheduler_scores_the_ward_and_writes_it_back(vendor, tmp_path):
     settings = Settings(
+        mode="live",
         database_url=f"sqlite:///{tmp_path}/store.db",
         note_model="none",
         schedule={"write_back_codes": vendor.write_back_codes},
@@ -115,7 +130,7 @@ def test_the_scheduler_scores_the_ward_and_writes_it_back(vendor, tmp_path):
             assert not tx.jobs.failing()
             saved = {patient: tx.assessments.of_patient(patient) for patient in WARD}
     compared = 0
-    for patient, truth in TRUE_RISKS.items():
+    for patient, truth in TRUE_RISKS[type(vendor)].items():
         for revision in saved[patient]:
             assert risks(revision.assessment) == truth
         for risk in RISKS:
@@ -133,20 +148,48 @@ def test_an_export_gives_the_charts_that_live_reads_give(vendor, tmp_path):
     server = server_of(vendor, tmp_path)
     export(own_client(server), "icu", tmp_path / "export", Site())
     exported = charts_in(tmp_path / "export")
-    assert {p: risks(ASSESSOR.assess(chart)) for p, chart in exported.items()} == TRUE_RISKS
+    assert risks_of(exported) == TRUE_RISKS[type(vendor)]
     assert exported[SEPTIC_SHOCK] == live_chart(server)
-    assert exported[SEPTIC_SHOCK].infusions
+    assert bool(exported[SEPTIC_SHOCK].infusions) == (type(vendor) is Oracle)
+    assert not vendor.exports
 
 
-def test_the_one_difference_from_the_files_is_that_there_is_no_medication_statement(
-    vendor, tmp_path
+def test_epics_vasopressors_are_unknown_and_doctor_says_so(epic, tmp_path):
+    server = server_of(epic, tmp_path)
+    assert FROM_FILES[SEPTIC_SHOCK].infusions
+    assert live_chart(server).unsupplied == (Source.VASOPRESSORS,)
+    [verdict] = re.findall(r"^MedicationAdministration (.*)", probed(server), re.MULTILINE)
+    assert "unknown" in verdict and "works" not in verdict
+
+
+def test_epics_lines_drains_and_airways_are_searched(fhir_server, tmp_path):
+    (tmp_path / "map.csv").write_text("system,code,concept\n,Foley output,urine")
+    category = [r.coded(r.CATEGORY, "LDA-assessment")]
+    drained = r.observation({"text": "Foley output"}, 300, "mL", category=category)
+    fhir_server.load([r.patient(), r.icu_encounter(), drained])
+    with Epic(fhir_server) as front:
+        patient = LivePatient(own_client(server_of(front, tmp_path)), "p1")
+        [[chart]] = read_charts(patient, Site(code_map=tmp_path / "map.csv"), NOW)
+    assert [reading.value for reading in chart.readings[Variable.URINE]] == [300]
+
+
+@pytest.mark.parametrize(("api", "holds_ventilation"), [("Orders", True), ("Surgeries", False)])
+def test_only_the_api_that_holds_ventilation_makes_it_unknown(
+    epic, tmp_path, api, holds_ventilation
 ):
+    epic.granted.remove(name := f"Procedure - {api}")
+    server = server_of(epic, tmp_path, accepted_warnings=[name])
+    patient = next(p for p, c in FROM_FILES.items() if c.readings and not c.ventilation)
+    assert (Source.VENTILATION in live_chart(server, patient).unsupplied) == holds_ventilation
+
+
+def test_the_note_differs_from_the_files_only_by_having_no_medication_statement(vendor, tmp_path):
     server = server_of(vendor, tmp_path)
     for patient, truth in FROM_FILES.items():
         if (
             truth.note
             and not truth.too_early
-            and isinstance(TRUE_RISKS[patient]["grace_icu"], float)
+            and isinstance(TRUE_RISKS[Oracle][patient]["grace_icu"], float)
         ):
             sections = dict(truth.note.sections)
             if any(source.startswith("MedicationStatement") for source in truth.note.sources):
@@ -191,7 +234,7 @@ def test_epics_hooks_show_the_risks_of_the_files(epic, tmp_path, keys):
             assert client.post(HOOK, json=call, headers=caller.headers()).status_code == 200
             with client.application.extensions["service"].store.read() as tx:
                 [revision] = tx.assessments.of_patient(patient)
-            assert risks(revision.assessment) == TRUE_RISKS[patient]
+            assert risks(revision.assessment) == TRUE_RISKS[Epic][patient]
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Vendor(Plain):
         """Each valid token's scopes. Clear it to make the server forget them."""
         self.issuer, self.token_url = f"{self.origin}/oauth2", f"{self.origin}/oauth2/token"
         self._codes, self._assertions = {}, set()
-        self._pages, self._exports = {}, {}
+        self._pages, self.exports = {}, {}
 
     def settings(self, folder, **more):
         key_file = folder / "vendor-app.pem"
@@ -116,12 +116,14 @@ class Vendor(Plain):
             found = self.matches(kind, {} if kind in SHARED_TYPES else query)
             if found:
                 files[kind] = "".join(f"{json.dumps(self.shaped(r))}\n" for r in found).encode()
-        self._exports[job := secrets.token_hex()] = {"files": files, "polled": False}
+        self.exports[job := secrets.token_hex()] = {"files": files, "polled": False}
         return job
 
-    def export_status(self, job, file_url, requires_token):
-        """[Bulk] 202 while it runs, then the manifest."""
-        export = self._exports[job]
+    def export_status(self, request, job, file_url, requires_token):
+        """[Bulk] 202 while it runs, then the manifest. The files are kept until a DELETE."""
+        if request.method == "DELETE":
+            return Reply(202 if self.exports.pop(job, None) else 404)
+        export = self.exports[job]
         if not export["polled"]:
             export["polled"] = True
             return Reply(202, headers={"Retry-After": "0", "X-Progress": "in-progress"})
@@ -132,7 +134,7 @@ class Vendor(Plain):
     def export_file(self, path):
         job, kind = path.split("/")[-2:]
         ndjson = {"Content-Type": "application/fhir+ndjson"}
-        return Reply(200, self._exports[job]["files"][kind], ndjson)
+        return Reply(200, self.exports[job]["files"][kind], ndjson)
 
     def attachment(self, request):
         """Serve a note that the real server holds inline, as itself or as a Binary."""

@@ -182,6 +182,16 @@ def test_a_slow_note_model_gives_no_number_and_later_its_own(tmp_path, monkeypat
     assert meanwhile == ["noScore", "prolongedStay"]
 
 
+def test_a_reason_from_the_hospitals_own_list_in_epic_is_kept(client):
+    card = call(client, SEPTIC_SHOCK).json["cards"][0]
+    prefix = "com.epic.cdshooks.feedback.overrideReason"
+    own = {f"{prefix}.reasonCategory": "45", f"{prefix}.reasonDisplay": "Seen already"}
+    item = dismissal(card["uuid"], overrideReasons={"extension": own})
+    assert client.post(f"{HOOK}/feedback", json={"feedback": [item]}).json["recorded"] == 1
+    with client.application.extensions["service"].store.read() as tx:
+        assert "epic-45 Seen already" in [response.reason for response in tx.cards.responses()]
+
+
 @pytest.mark.parametrize("spelling", ["overrideReason", "overrideReasons"])
 def test_a_dismissed_card_stays_away_for_that_user_until_the_chart_changes(client, spelling):
     record = record_of(SEPTIC_SHOCK)

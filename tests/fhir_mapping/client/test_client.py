@@ -333,6 +333,13 @@ def epic_outcome(*issues):
     [
         ("Condition - Dental Finding", False),
         ("Observation - SmartData Elements", False),
+        ("Condition - Outside Record Problems", False),
+        ("DocumentReference - Outside Record - Clinical Notes", False),
+        ("Condition - Reason for Visit", False),
+        ("ServiceRequest - Dental Procedure", False),
+        ("ServiceRequest - Pregnancy Plans", False),
+        ("ServiceRequest - Prior Auth", False),
+        ("ServiceRequest - Orders", True),
         ("Condition - Encounter Diagnosis", True),
         ("Observation - Lines, Drains, Airways", True),
         ("Observation - Something New", True),
@@ -357,25 +364,22 @@ NO_API = issue("fatal", "invalid", "59022")
 
 
 @pytest.mark.parametrize(
-    ("status", "body", "not_offered"),
+    ("status", "body"),
     [
-        (404, outcome(code="not-supported"), True),
-        (501, outcome(code="not-supported"), True),
-        (404, b"<html>Not Found</html>", False),
-        (404, outcome(code="not-found"), False),
-        (501, b"", False),
-        (403, outcome(code="not-supported"), False),
-        (503, outcome(code="not-supported"), False),
-        (400, epic_outcome(NO_API), False),
-        (400, epic_outcome(suppressed("Observation - SDOH Assessments"), NO_API), False),
+        (404, outcome(code="not-supported")),
+        (501, outcome(code="not-supported")),
+        (404, b"<html>Not Found</html>"),
+        (403, outcome(code="not-supported")),
+        (400, epic_outcome(NO_API)),
+        (400, epic_outcome(suppressed("Observation - SDOH Assessments"), NO_API)),
     ],
-    ids=range(9),
+    ids=range(6),
 )
-def test_only_words_say_that_a_search_is_not_offered(server, client, status, body, not_offered):
+def test_no_error_says_that_a_search_is_not_offered(server, client, status, body):
     server.script = lambda request: request.reply(body, status, Retry_After="0")
     with pytest.raises(errors.FhirError) as caught:
         client.search(Observation, {})
-    assert isinstance(caught.value, errors.NotOfferedError) == not_offered
+    assert not isinstance(caught.value, errors.NotOfferedError)
     assert caught.value.status == status
 
 

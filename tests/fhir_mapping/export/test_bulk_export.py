@@ -49,6 +49,7 @@ def server(monkeypatch):
         asynchronous = matchers.header_matcher({"Prefer": "respond-async"})
         mock.get(KICK_OFF, status=202, headers={"Content-Location": STATUS}, match=[asynchronous])
         mock.get(STATUS, json=MANIFEST)
+        mock.delete(STATUS, status=202)
         mock.get(SEARCHES, json=searchset())
         for kind, resources in FILES.items():
             body = gzip.compress("\n".join(map(json.dumps, resources)).encode())
@@ -70,7 +71,9 @@ def chart_in(folder):
 
 
 def calls(server, url):
-    return sum(call.request.url.startswith(url) for call in server.calls)
+    return sum(
+        call.request.url.startswith(url) for call in server.calls if call.request.method == "GET"
+    )
 
 
 def test_an_export_is_awaited_and_downloaded_with_its_notes(server, tmp_path):
@@ -186,11 +189,22 @@ def test_the_folder_remembers_what_its_server_does_not_offer(server, tmp_path):
     assert set(chart_in(tmp_path / "some").unsupplied) == {Source.VENTILATION, Source.VASOPRESSORS}
 
 
-@pytest.mark.parametrize(("code", "unknown"), [("not-supported", True), ("forbidden", False)])
-def test_a_type_that_came_empty_is_unknown_if_the_server_does_not_have_it(
-    server, tmp_path, code, unknown
-):
-    server.remove("GET", SEARCHES)
-    server.get(SEARCHES, json=outcome(code=code), status=404 if unknown else 403)
+def deletions(server):
+    return [call.request for call in server.calls if call.request.method == "DELETE"]
+
+
+def test_the_servers_copy_is_deleted_only_once_all_of_it_is_saved(server, tmp_path):
+    server.replace("GET", f"{BASE}/files/Observation", status=500)
+    with pytest.raises(UnavailableError):
+        export(tmp_path)
+    assert not deletions(server)
+    server.replace("GET", f"{BASE}/files/Observation", body="")
     export(tmp_path)
-    assert (Source.VASOPRESSORS in chart_in(tmp_path).unsupplied) == unknown
+    [deletion] = deletions(server)
+    assert (deletion.url, deletion.headers["Authorization"]) == (STATUS, "Bearer secret")
+
+
+def test_a_refused_deletion_is_reported_and_the_export_is_kept(server, tmp_path, caplog):
+    server.replace("DELETE", STATUS, status=403)
+    export(tmp_path)
+    assert chart_in(tmp_path).readings and "the server keeps its files" in caplog.text

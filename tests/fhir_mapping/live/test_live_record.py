@@ -15,9 +15,11 @@ from cds_service.demo import ward
 from fhir_mapping import LivePatient, read_charts
 from fhir_mapping.chart.build import build_chart
 from fhir_mapping.client import FhirClient, query_string
+from fhir_mapping.client.memory import memory_of
 from fhir_mapping.client.profile import Profile
 from fhir_mapping.errors import FhirError, RefusedError, WrongVersionError
 from fhir_mapping.live.queries import (
+    BY_CODE,
     TYPES_READ,
     by_category_and_code,
     for_chart,
@@ -382,6 +384,7 @@ def no_dates_of_doses(path, query):
 )
 def test_a_server_that_takes_fewer_parameters_is_asked_in_another_way(ehr, server):
     ehr.fault = server
+    ehr.profile = Profile(not_offered=frozenset([BY_CODE] if server is only_by_category else []))
     chart = chart_of(ehr)
     assert chart.unreadable is None
     for part in ("readings", "ventilation", "infusions", "diagnoses", "code_status"):
@@ -409,11 +412,11 @@ def test_a_refusal_or_outage_is_never_no_data(ehr, kind, status):
     assert not chart.readings
 
 
-@pytest.mark.parametrize("settled_by", ["words", "statement", "settings"])
+@pytest.mark.parametrize("settled_by", ["statement", "settings"])
 def test_a_type_that_is_not_offered_makes_its_source_unknown(ehr, settled_by):
     lacking = "MedicationAdministration"
     others = statement({kind: ("", "") for kind in TYPES_READ if kind != lacking})
-    answers = {lacking: UNSUPPORTED if settled_by == "words" else 404}
+    answers = {lacking: 404}
     answers |= {"metadata": others} if settled_by == "statement" else {}
     ehr.fault = lambda path, query: answers.get(path)
     ehr.profile = Profile(not_offered=frozenset([lacking] if settled_by == "settings" else []))
@@ -421,10 +424,29 @@ def test_a_type_that_is_not_offered_makes_its_source_unknown(ehr, settled_by):
     assert (chart.unreadable, chart.unsupplied) == (None, (Source.VASOPRESSORS,))
 
 
-def test_a_search_that_has_worked_is_never_not_offered(ehr):
-    assert chart_of(ehr) == expected()
-    ehr.fault = failing("Procedure", UNSUPPORTED)
-    assert "Procedure" in chart_of(ehr).unreadable
+@pytest.mark.parametrize(
+    "fault",
+    [
+        failing("ServiceRequest", UNSUPPORTED),
+        failing("Medication", UNSUPPORTED),
+        needs_category_or_code,
+        no_modifiers,
+    ],
+    ids=["a search", "a read", "no wide search", "no modifiers"],
+)
+def test_a_process_that_has_read_before_gives_the_answer_of_a_fresh_one(ehr, fault):
+    assert chart_of(ehr, "p1") == expected("p1")
+    ehr.fault = fault
+    warm = chart_of(ehr, "p1")
+    memory_of.cache_clear()
+    assert chart_of(ehr, "p1") == warm
+    assert bool(warm.unreadable) == (fault not in (needs_category_or_code, no_modifiers))
+
+
+def test_an_outage_of_the_statement_is_not_taken_for_a_server_that_has_none(ehr):
+    ehr.fault = failing("metadata", 503)
+    with pytest.raises(FhirError, match="capability statement"):
+        chart_of(ehr)
 
 
 @pytest.mark.parametrize("kind", ["Medication", "Device", "Specimen"])
@@ -444,28 +466,11 @@ def test_no_observation_of_day_one_is_read_twice(ehr):
     assert len(measured) == len(set(measured)) > 100
 
 
-def prefetch_0_1(ehr, patient):
-    """The keys of release 0.1, which a site may have typed into its EHR."""
-    prefetch = prefetch_from(ehr, patient)
-    rows = [entry["resource"] for entry in prefetch.pop("observations")["entry"]]
-    for key, category in (("vitals", "vital-signs"), ("labs", "laboratory"), ("surveys", "survey")):
-        own = [row for row in rows if category in str(row.get("category"))]
-        prefetch[key], rows = searchset(*own), [row for row in rows if row not in own]
-    coded = searchset(*rows)
-    return prefetch | {"codedc29b4201": coded, "coded53ab6782": None, "standingd601ae1a": None}
-
-
-@pytest.mark.parametrize("patient", [SEPTIC, "uncategorised"])
-def test_a_prefetch_for_the_first_releases_templates_is_still_whole(ehr, patient):
-    prefetch = prefetch_0_1(ehr, patient)
-    assert (
-        chart_of(None, patient, prefetch) == chart_of(ehr, patient, prefetch) == expected(patient)
-    )
-    assert ehr.seen == []
-    for key in ("labs", "surveys", "codedc29b4201", "standingd601ae1a"):
-        partial = {name: value for name, value in prefetch.items() if name != key}
-        assert chart_of(None, patient, partial).unreadable
-        assert chart_of(ehr, patient, partial) == expected(patient)
+def test_prefetch_keys_that_are_not_ours_are_ignored(ehr):
+    prefetch = prefetch_from(ehr, SEPTIC) | {"vitals": searchset(), "labs": None}
+    del prefetch["observations"]
+    assert chart_of(ehr, prefetch=prefetch) == expected()
+    assert "`observations`" in chart_of(None, prefetch=prefetch).unreadable
 
 
 def test_a_merged_patient_is_read_under_both_ids(ehr):
@@ -516,7 +521,7 @@ def test_a_sites_own_codes_are_searched_for(tmp_path):
     (tmp_path / "map.csv").write_text('system,code,concept\nurn:local,"U&1,2",urine')
     queries = by_category_and_code(Site(code_map=tmp_path / "map.csv").codes, False)
     sent = [query_string(query.parameters("p1")) for query in queries]
-    assert "U%261%5C,2" in sent[-1]
+    assert any("U%261%5C,2" in each for each in sent)
     assert max(map(len, sent)) < 1900
 
 

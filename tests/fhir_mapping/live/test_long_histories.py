@@ -1,13 +1,11 @@
-"""Ten years of history, at 50 resources a page, and the cheap looks of the scheduler."""
+"""Ten years of history, at 50 resources a page, and the scheduler's checks for changes."""
 
 import base64
-import time
 from collections import Counter
 from datetime import timedelta
 
 import pytest
 
-from cds_service.settings import Settings
 from fhir_mapping import LivePatient, read_charts
 from fhir_mapping.client import FhirClient
 from fhir_mapping.site import Site
@@ -19,7 +17,8 @@ from tests.vendors import Oracle, Plain
 pytestmark = pytest.mark.integration
 
 NOW = r.START + 1.1 * DAY
-ROUND_TRIP_SECONDS = 0.3
+MOST_ROUND_TRIPS = 16
+"""At 300 ms each, under half of a hook's 10 seconds."""
 
 
 def note(text, hour, **fields):
@@ -86,25 +85,34 @@ def live(front, token=None, **options):
     return patient
 
 
-def in_rounds(front):
-    """Give each request the round after the last that had been answered when it came.
+def count_round_trips(monkeypatch):
+    """Return a list whose one number is the longest chain of requests so far.
 
-    The longest chain of requests is then counted, and no clock is read.
+    Each gathered job is run alone, from the count at which all were started, so neither a clock
+    nor the order of threads matters.
     """
-    rounds, answer = set(), front.answer
+    count, get, gather = [0], FhirClient.get, FhirClient.gather
 
-    def counted(request):
-        own = max(rounds, default=0) + 1
-        time.sleep(ROUND_TRIP_SECONDS)
-        rounds.add(own)
-        return answer(request)
+    def counted_get(client, *arguments, **options):
+        count[0] += 1
+        return get(client, *arguments, **options)
 
-    front.answer = counted
-    return rounds
+    def counted_gather(client, jobs):
+        results, lanes = [], [count[0]] * client.limits.concurrent_requests
+        for job in jobs:
+            count[0] = lanes.pop(lanes.index(min(lanes)))
+            results += gather(client, [job])
+            lanes.append(count[0])
+        count[0] = max(lanes)
+        return results
+
+    monkeypatch.setattr(FhirClient, "get", counted_get)
+    monkeypatch.setattr(FhirClient, "gather", counted_gather)
+    return count
 
 
 @pytest.mark.slow
-def test_ten_years_of_history_are_scored_in_few_round_trips(resources):
+def test_ten_years_of_history_are_scored_in_few_round_trips(resources, monkeypatch):
     with running_server() as real, Plain(real) as front:
         real.load(resources)
         front.remember_answers()
@@ -119,9 +127,9 @@ def test_ten_years_of_history_are_scored_in_few_round_trips(resources):
         asked = Counter(each.path.partition("?")[0].rpartition("/")[2] for each in front.log)
         assert asked["ServiceRequest"] == 4 and asked["Medication"] == 0
         assert max(asked[k] for k in ("DocumentReference", "MedicationStatement", "Procedure")) == 3
-        rounds = in_rounds(front)
+        round_trips = count_round_trips(monkeypatch)
         assert read() == from_files
-        assert len(rounds) * ROUND_TRIP_SECONDS < Settings().limits.hook_seconds / 2
+        assert 2 < round_trips[0] <= MOST_ROUND_TRIPS < len(front.log) / 2
 
 
 @pytest.fixture

@@ -5,11 +5,14 @@ from datetime import timedelta
 import pytest
 
 from fhir_mapping import read_charts
+from fhir_mapping.client import FhirClient
+from fhir_mapping.live import census
 from fhir_mapping.site import Site
 from tests import resources as r
 from tests.fhir_mapping.live.test_long_histories import NOW, hours_ago, live, note, order
 from tests.fhir_server import running_server
 from tests.vendors.plain import Plain, error
+from tests.vendors.repositories import InterSystems, Microsoft
 
 pytestmark = pytest.mark.integration
 
@@ -47,6 +50,12 @@ def all_dated():
 @pytest.fixture(scope="module")
 def some_undated():
     yield from serving([*DATED, *UNDATED])
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    vitals = (row for hour in range(24) for row in r.vitals(hour + 0.5))
+    yield from serving([*DATED[:2], *vitals, order("DNR", -5000)])
 
 
 def lacking(front, parameter, refusal, totals=True):
@@ -119,6 +128,46 @@ def test_a_search_that_is_forbidden_as_too_wide_is_made_by_category(all_dated, r
             else reply
         )
         assert read(front) == from_files
+
+
+@pytest.mark.parametrize("missing", ["works", "ignored"])
+def test_an_observation_with_no_date_is_found_where_a_category_is_needed(some_undated, missing):
+    real, from_files = some_undated
+    with Plain(real) as front:
+        if missing == "ignored":
+            lacking(front, "date:missing", None)
+        front.spoil = lambda request, reply: (
+            error(400, "required")
+            if request.path == "Observation" and not request.query.keys() & {"category", "code"}
+            else reply
+        )
+        assert read(front) == from_files
+
+
+@pytest.mark.parametrize("background", [True, False])
+def test_a_search_with_too_many_matches_is_narrowed_and_never_widened(crowded, background):
+    real, from_files = crowded
+    with InterSystems(real) as front:
+        front.most_matches = 40
+        patient = live(front, background=background)
+        assert patient.chart(*patient.stays()) == from_files and from_files.code_status
+        refused = [each.path for each in front.log if each.status == 413]
+    assert {path.partition("?")[0].rpartition("/")[2] for path in refused} == {
+        "Observation",
+        "ServiceRequest",
+    }
+    assert all("date=ge" in path for path in refused if "/Observation" in path)
+
+
+def test_a_census_whose_included_places_are_cut_short_reads_them_itself(fhir_server):
+    for bed in "abc":
+        place = [{"location": r.ref(f"Location/{bed}"), "period": r.period(0)}]
+        visit = r.encounter(bed, 0, location=place, subject=r.ref(f"Patient/{bed}"))
+        fhir_server.load([r.patient(id=bed), r.location(bed, "ICU"), visit])
+    with Microsoft(fhir_server) as front:
+        front.most_included = 1
+        found = census.read(census.SEARCH, FhirClient(front.base), Site())
+    assert found.listings.keys() >= set("abc")
 
 
 def test_last_updated_that_is_not_supported_does_not_mean_no_change(all_dated):

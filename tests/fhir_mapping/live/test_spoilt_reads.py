@@ -228,7 +228,9 @@ def test_nothing_wrong_is_written_back(real, tmp_path):
             written.clear()
             watched = front.settings(census=str(census), write_back="RiskAssessment")
             database = f"sqlite:///{tmp_path}/{next(stores)}.db"
-            settings = Settings(database_url=database, note_model="none", fhir_servers=[watched])
+            settings = Settings(
+                mode="live", database_url=database, note_model="none", fhir_servers=[watched]
+            )
             with closing(Service(settings)) as service:
                 scheduler = Scheduler(service, lambda: NOW)
                 service.on_close(scheduler.shutdown)
