@@ -7,9 +7,14 @@ WORKDIR /source
 COPY requirements.lock .
 RUN python -m venv /opt/icu-risk \
     && pip install --constraint requirements.lock --index-url "$TORCH_INDEX" --no-deps torch
+# The libraries get a layer of their own, which a change to the code leaves cached. The `train`
+# extra is for monitor, evaluate and calibrate.
+COPY setup.cfg .
+RUN python -c "import configparser as p; c = p.ConfigParser(); c.read('setup.cfg'); \
+print(c['options']['install_requires'], c['options.extras_require']['train'])" > /tmp/libraries \
+    && pip install --constraint requirements.lock --requirement /tmp/libraries
 COPY . .
-# The `train` extra is for monitor, evaluate and calibrate.
-RUN pip install --constraint requirements.lock ".[train]"
+RUN pip install --no-deps .
 # Fetching leaves the starter's encoder in HF_HOME, and fails the build unless the model loads.
 RUN icu-risk models fetch starter --out /tmp/starter && chmod -R a+rX "$HF_HOME"
 

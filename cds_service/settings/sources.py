@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from scoring.errors import InputError
+from scoring.spreadsheet import read_text
 
 PREFIX = "ICU_RISK_"
 _SECRETS = ("database_url", "database_password", "secret_key", "smart_client_secret")
@@ -36,11 +37,9 @@ def gather(
 
 def _from_file(path: Path | None) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+        return tomllib.loads(read_text(path)) if path else {}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}") from error
 
 
 def _from_variables(settings: type[BaseSettings]) -> dict[str, Any]:

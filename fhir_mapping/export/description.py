@@ -10,6 +10,7 @@ import msgspec
 from fhir_mapping.live.queries import MAY_BE_LACKING
 from fhir_mapping.r4.times import instant
 from scoring.errors import InputError
+from scoring.spreadsheet import read_text
 
 NOT_OFFERED, MANIFEST = "not-offered.txt", "manifest.json"
 _HEADING = "# What this export's FHIR server does not offer. Keep this file beside the data."
@@ -45,10 +46,7 @@ def description_of(data_files: Iterable[Path]) -> Description:
 
 
 def _names(path: Path) -> set[str]:
-    try:
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-    except (OSError, UnicodeError):
-        raise InputError(f"{path}: it cannot be read as UTF-8 text") from None
+    lines = [line.strip() for line in read_text(path).splitlines()]
     known, names = {name.lower(): name for name in MAY_BE_LACKING}, set()
     for number, line in enumerate(lines, start=1):
         if line.lower() in known or " - " in line or line.isdecimal():

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -72,7 +73,7 @@ def read_pieces(path: Path) -> Iterator[Piece]:
     """Yield a file that is one document whole, and NDJSON about a megabyte at a time."""
     try:
         with path.open("rb") as raw:
-            chunks = _chunks(raw, path.suffix.lower())
+            chunks = _as_utf8(_chunks(raw, path.suffix.lower()))
             first = next(chunks, b"")
             chunks = chain([first], chunks)
             if _plain_name(path).endswith(_LINE_SUFFIXES) or _TWO_OBJECT_LINES.match(first):
@@ -84,7 +85,7 @@ def read_pieces(path: Path) -> Iterator[Piece]:
                 yield Piece(str(path), _whole(chunks))
     except NotFhirError as error:
         raise InputError(f"{path}: {error}") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -110,9 +111,16 @@ def _whole(chunks: Iterable[bytes]) -> bytearray:
     return document
 
 
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """PowerShell saves a download as UTF-16, and Notepad may add a byte order mark."""
+    first = next(chunks, b"")
+    encoding, chunks = json.detect_encoding(first), chain([first], chunks)
+    return chunks if encoding == "utf-8" else map(str.encode, codecs.iterdecode(chunks, encoding))
+
+
 def _chunks(raw: BinaryIO, suffix: str) -> Iterator[bytes]:
     file = _DECOMPRESSORS[suffix](raw) if suffix in _DECOMPRESSORS else raw
-    chunk = file.read(_CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+    chunk = file.read(_CHUNK_BYTES)
     while chunk:
         if file is not raw and file.tell() > max(raw.tell() * MAX_EXPANSION, _ALWAYS_FINE_BYTES):
             raise NotFhirError(f"it expands more than {MAX_EXPANSION} times, as no FHIR data does")

@@ -1,6 +1,5 @@
 """A site's own terminology: code maps (CSV or ConceptMap) and value sets (CSV or ValueSet)."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -24,7 +23,7 @@ from fhir_mapping.terminology.concepts import (
 )
 from fhir_mapping.terminology.units import conversion
 from scoring.errors import InputError
-from scoring.spreadsheet import CsvRow, column_name, read_rows
+from scoring.spreadsheet import CsvRow, column_name, read_rows, read_text
 from scoring.variables import Variable
 
 _T = TypeVar("_T")
@@ -190,8 +189,6 @@ def _is_json(path: Path) -> bool:
 
 def _load(path: Path, kind: type[_T]) -> _T:
     try:
-        return msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=kind)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return msgspec.json.decode(read_text(path), type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a FHIR {kind.__name__.lstrip('_')}: {error}") from None

@@ -15,7 +15,7 @@ import polars as pl
 
 from scoring.errors import InputError
 from scoring.spreadsheet import column_name
-from training.datasets.files import find_tables, open_table, reading, typed
+from training.datasets.files import find_tables, open_table, reading, typed, write_plain_copy
 
 MEMORY_LIMIT = "2GB"
 MOST_THREADS = 4  # each holds buffers of its own, which must fit in the limit
@@ -37,11 +37,12 @@ Events: TypeAlias = Mapping[str, Sequence[Event]]
 class Database:
     """Readers `gather` and `load` each table's rows of day 1, then take them a stay at a time."""
 
-    def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.folder = folder
         self.tables = find_tables(folder)
-        self._connection = connection
-        self._asked: list[tuple[str, duckdb.DuckDBPyRelation, str]] = []
+        self._connection, self._scratch = connection, scratch
+        self._asked: list[tuple[str, str, str]] = []
+        self._copies: dict[str, Path] = {}
         connection.execute(
             "CREATE TABLE events (stay INTEGER, source VARCHAR, second BIGINT,"
             " label VARCHAR, value DOUBLE, text VARCHAR)"
@@ -54,8 +55,17 @@ class Database:
     def read(self, table: str, columns: str, query: str) -> list[tuple[Any, ...]]:
         """Run a query on `source`: the table's `columns`, declared as in `CREATE TABLE`."""
         with reading(self._path(table)):
-            self._typed(table, columns).create_view("source")
-            return self._connection.execute(query).fetchall()
+            try:
+                self._typed(table, columns).create_view("source")
+                return self._connection.execute(query).fetchall()
+            except duckdb.InvalidInputException as error:
+                if table in self._copies or "CSV" not in str(error):
+                    raise
+            # DuckDB's own lenient mode drops rows in silence. A table can be too large to copy
+            # without need, so that waits until its strict mode has refused the file.
+            self._copies[table] = self._scratch / f"{table}.csv"
+            write_plain_copy(self._path(table), self._copies[table])
+        return self.read(table, columns, query)
 
     def records(self, table: str, columns: str, required: int) -> list[tuple[Any, ...]]:
         """A small table's distinct rows. The first `required` columns may not be left empty."""
@@ -76,13 +86,12 @@ class Database:
             SELECT stay, '{table}', second, coalesce(label, ''), value, coalesce(text, '')
             FROM ({query}) AS found(stay, second, label, value, text)"""
         with reading(self._path(table)):
-            self._asked.append((table, self._typed(table, columns), insert))
+            self._typed(table, columns)
+        self._asked.append((table, columns, insert))
 
     def load(self) -> None:
-        for table, source, insert in self._asked:
-            with reading(self._path(table)):
-                source.create_view("source")
-                self._connection.execute(insert)
+        for table, columns, insert in self._asked:
+            self.read(table, columns, insert)
 
     def store(self, name: str, columns: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Make a small table that queries can join."""
@@ -114,7 +123,7 @@ class Database:
 
     def _typed(self, table: str, columns: str) -> duckdb.DuckDBPyRelation:
         path = self._path(table)
-        return typed(path, open_table(path, self._connection), columns)
+        return typed(path, open_table(self._copies.get(table, path), self._connection), columns)
 
     def _path(self, table: str) -> Path:
         if table not in self.tables:
@@ -137,4 +146,4 @@ def open_database(folder: Path) -> Iterator[Database]:
         duckdb.connect(Path(scratch, "events.duckdb"), config=settings) as connection,
     ):
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        yield Database(folder, connection)
+        yield Database(folder, connection, Path(scratch))

@@ -1,16 +1,17 @@
 """The files that hold research tables: CSV, gzipped CSV or Parquet, in any letter case."""
 
-import csv
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 import duckdb
 
 from scoring.errors import InputError
-from scoring.spreadsheet import Header, column_name, find_header
+from scoring.spreadsheet import Header, column_name, decode, find_header
 
 SUFFIXES = (".parquet", ".csv", ".csv.gz")
 """In order of preference, where a table is there twice."""
@@ -19,8 +20,9 @@ KEYS = ("patientunitstayid", "subject_id", "hadm_id", "hospitalization_id", "pat
 MOST_TITLE_ROWS = 20
 LONGEST_HEADER = 2**16
 
-_EMPTY = ("", "NA", "NaN", "nan")
-"""R and pandas write these for a missing value."""
+_COPIED_BYTES = 2**22
+_EMPTY = ("", "NA", "NaN", "nan", "NaT", "<NA>", "n/a", "N/A", "#N/A", "NULL", "null")
+"""R, pandas, spreadsheets and databases write these for a missing value."""
 _KINDS = {
     "INT": "a whole number",
     "BIGINT": "a whole number",
@@ -61,6 +63,14 @@ def open_table(path: Path, connection: duckdb.DuckDBPyConnection) -> duckdb.Duck
     )
 
 
+def write_plain_copy(path: Path, copy: Path) -> None:
+    """Copy a CSV file line for line as DuckDB needs it: UTF-8, one line end, no line of spaces."""
+    with _open(path) as source, copy.open("w", encoding="utf-8") as file:
+        while lines := source.readlines(_COPIED_BYTES):
+            text = re.sub(r"\r\n?", "\n", decode(b"".join(lines), path))
+            file.write(re.sub(r"(?m)^[ \t]+$", "", text))
+
+
 def typed(path: Path, table: duckdb.DuckDBPyRelation, columns: str) -> duckdb.DuckDBPyRelation:
     """The table's `columns`, which are declared as in `CREATE TABLE`."""
     kinds = dict(column.split() for column in columns.split(","))
@@ -75,34 +85,47 @@ def reading(path: Path) -> Iterator[None]:
     """Turns a fault in the file into an error that names it."""
     try:
         yield
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
     except (duckdb.DataError, duckdb.InvalidInputException, duckdb.IOException) as error:
         # DuckDB goes on to quote the row, and to suggest options that cannot be set from here.
         if "state machine" in str(error):  # its words for this name no cause
-            cause = "its lines end in more than one way, or a quotation mark is out of place"
-            raise InputError(f"{path} cannot be read: {cause}; save it again as CSV") from error
+            raise InputError(f"{path} cannot be read: a quotation mark is out of place") from error
         said = str(error).partition("Error: ")[2].partition("Possible")[0].partition("\n\n")[0]
         cause = "; ".join(line for line in said.splitlines() if not line.startswith("Original"))
         raise InputError(f"{path} cannot be read: {cause}") from error
 
 
+def _open(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def _header(path: Path) -> Header:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        start = "\n".join(file.read(LONGEST_HEADER).splitlines()[:MOST_TITLE_ROWS])
+    with _open(path) as file:
+        lines = file.read(LONGEST_HEADER).splitlines()[:MOST_TITLE_ROWS]
+    start = b"\n".join(lines).decode("utf-8-sig", errors="replace")
     if header := find_header(start, lambda names: not names.isdisjoint(KEYS)):
         return header
-    raise InputError(f"{path} has no header row with {' or '.join(KEYS)}")
+    raise InputError(f"{path} has no header row with {' or '.join(KEYS)}, or is in UTF-16")
 
 
 def _cast(heading: str, name: str, kind: str) -> str:
     """A cell that is neither empty nor of its column's type stops the read."""
     written = f'trim("{heading}"::TEXT)'
     cell = f"if({written} IN {_EMPTY}, NULL, {written})"
+    if kind == "TEXT" and name.endswith("_id"):
+        return f'{_id(cell, name)} AS "{name}"'
     if kind == "TEXT":
         return f'{cell} AS "{name}"'
     refusal = f"""error('{name} holds "' || {cell} || '", which is not {_KINDS[kind]}')"""
     # DuckDB would read a spreadsheet's 3/1/24 as a day in the year 3.
     text = f"if({cell} SIMILAR TO '[0-9]{{4}}.*', {cell}, NULL)" if "TIME" in kind else cell
     return f'coalesce(try_cast({text} AS {kind}), if({cell} IS NULL, NULL, {refusal})) AS "{name}"'
+
+
+def _id(cell: str, name: str) -> str:
+    """pandas writes 12345.0 in a column that has a gap. A spreadsheet's 1.2E+11 has lost digits."""
+    refusal = f"""error('{name} holds "' || {cell} || '", which is an id saved as a number')"""
+    return rf"""CASE WHEN suffix({cell}, '.0') THEN regexp_replace({cell}, '^(\d+)\.0$', '\1')
+        WHEN contains({cell}, '+') AND {cell} SIMILAR TO '[\d.]+[eE]\+\d+' THEN {refusal}
+        ELSE {cell} END"""

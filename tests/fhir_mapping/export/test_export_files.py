@@ -185,7 +185,7 @@ def test_nulls_are_read_as_absent(tmp_path):
         ("a.json", b"[1, 2]", "not a FHIR resource"),
         ("a.json", b'{"resourceType": "patient"}', "not a FHIR resource"),
         ("a.json", b"[]", "not a FHIR resource"),
-        ("a.json", json.dumps(patient()).encode("utf-16"), "not valid JSON"),
+        ("a.json", json.dumps(patient()).encode("utf-16")[:-1], "truncated data"),
         ("a.ndjson", lines(WARD[:1]) + b'{"resourceType": "Obs', "line 2: not valid JSON"),
         ("a.json.gz", b"plain", "Not a gzipped file"),
         ("a.json.gz", gzip.compress(lines(WARD))[:-30], "ended before"),
@@ -211,3 +211,12 @@ def test_missing_file_empty_folder_and_oversized_document(tmp_path, monkeypatch)
     monkeypatch.setattr("fhir_mapping.export.files.MAX_DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match="export it as NDJSON"):
         charts(tmp_path, {"all.json": bundle(*WARD)})
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8-sig"])
+def test_files_that_windows_saved_give_the_same_chart(tmp_path, encoding):
+    whole = json.dumps({"resourceType": "Bundle", "entry": [{"resource": r} for r in WARD]})
+    for name, text in {"all.json": whole, "all.ndjson": lines(WARD).decode()}.items():
+        (folder := tmp_path / name.replace(".", "-")).mkdir()
+        saved = text.replace("\n", "\r\n").encode(encoding)
+        assert charts(folder, {name: saved})["p1"] == chart_of(*WARD)

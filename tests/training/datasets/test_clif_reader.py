@@ -77,6 +77,62 @@ def test_letter_case_separators_and_offsets_change_nothing(read):
     assert read(";", adt=[(), *adt], vitals=[("h", at(1), " Heart_Rate", 90)]) == [clean]
 
 
+@pytest.mark.parametrize("table", ["vitals", "adt", "hospitalization"])
+def test_ids_that_pandas_wrote_as_decimals_lose_nothing(read, table):
+    def with_id(rows, written):
+        return [(written, *row[1:]) for row in rows]
+
+    tables = {name: with_id(USUAL[name], "12345") for name in ("vitals", "adt", "hospitalization")}
+    [clean] = read(**tables)
+    assert day_one(clean.chart)["heart_rate_max"].value == 90
+    assert read(**tables | {table: with_id(USUAL[table], "12345.0")}) == [clean]
+
+
+def test_a_file_with_mixed_line_ends_a_line_of_spaces_and_n_a_is_read(read, tmp_path):
+    clean = read()
+    (tmp_path / "clif_patient.csv").write_bytes(
+        HEADINGS["patient"].replace(" ", ",").encode()
+        + b"\r\n  \np,Female,White,Non-Hispanic,n/a\n"
+    )
+    assert list(read_cases(tmp_path)) == clean
+
+
+# From the mCIDE folder of the consortium's repository, on its 3.0 branch.
+CLIF_3_DESTINATIONS = """home snf acute_irf hospice ltach ach group_home chemical_dependency ama
+    assisted_living psychiatric shelter jail"""
+RENAMED_DEVICES_AND_MODES = [
+    (("High Flow NC",), ("hfnc",)),
+    (("Face Mask",), ("face_mask",)),
+    (("Trach Collar",), ("trach_collar",)),
+    (("Trach Collar",), ("t_piece",)),
+    (("Nasal Cannula",), ("nasal_cannula",)),
+    (("Room Air",), ("room_air",)),
+    (("", "", "Assist Control-Volume Control"), ("", "", "acvc")),
+    (("", "", "Pressure Control"), ("", "", "pressure_control")),
+    (("", "", "Pressure-Regulated Volume Control"), ("", "", "prvc")),
+    (("", "", "Pressure Support/CPAP"), ("", "", "ps_or_cpap")),
+    (("", "", "Volume Support"), ("", "", "volume_support")),
+    (("", "", "Blow by"), ("", "", "blow_by")),
+]
+
+
+@pytest.mark.parametrize("names", RENAMED_DEVICES_AND_MODES, ids=lambda names: names[1][-1])
+def test_clif_3s_devices_and_modes_are_read_as_those_of_2_1(read, names):
+    [old], [new] = (read(respiratory_support=[("h", at(1), *each)]) for each in names)
+    assert not new.chart.unread
+    for feature in ("ventilation", "invasive_ventilation"):
+        assert day_one(new.chart)[feature].value == day_one(old.chart)[feature].value
+
+
+@pytest.mark.parametrize(
+    ("race", "group"),
+    [("black_or_african_american", "Black"), ("middle_eastern_or_north_african", "Other")],
+)
+def test_clif_3s_races(read, race, group):
+    [case] = read(patient=[("p", "female", race, "non_hispanic")])
+    assert case.ethnicity == group
+
+
 @pytest.mark.parametrize(
     ("discharge", "left", "death", "died"),
     [
@@ -87,6 +143,9 @@ def test_letter_case_separators_and_offsets_change_nothing(read):
         ("Other", at(200), at(900), False),
         ("Deceased?", at(200), "", None),
         ("Still Admitted", "", "", None),
+        ("still_admitted", at(200), at(900), None),
+        ("expired", at(200), "", True),
+        *((place, at(200), "", False) for place in CLIF_3_DESTINATIONS.split()),
     ],
 )
 def test_survival_is_never_assumed(read, discharge, left, death, died):
@@ -159,6 +218,9 @@ def test_a_devices_category_decides_or_else_its_name(read, device, ventilated, i
     ("category", "name", "hour", "statuses"),
     [
         ("Presume Full", "", 1, [CodeStatus.FULL]),
+        ("presume_full", "", 1, [CodeStatus.FULL]),
+        ("dnr_or_dni", "Category B", 1, [CodeStatus.LIMITED]),
+        ("dnar_or_dni", "", 1, [CodeStatus.LIMITED]),
         ("UDNR", "Unilat DNR", 1, [CodeStatus.LIMITED]),
         ("AND", "No CPR", 1, [CodeStatus.LIMITED]),
         ("AND", "Comfort Measures Only", 1, [CodeStatus.COMFORT]),
@@ -204,6 +266,8 @@ def test_only_earlier_admissions_diagnoses_are_comorbidities(read):
         ({"adt": [("h", "", at(9), "icu")]}, "a row with no in_dttm"),
         ({"adt": [("h", "3/1/24 8:00", at(9), "icu")]}, 'in_dttm holds "3/1/24 8:00"'),
         ({"adt": [("x", at(0), at(9), "icu")]}, "no row for hospitalization x"),
+        ({"vitals": [("0h", at(1), "sbp", 90)]}, 'vitals.csv: no hospitalization_id, such as "0h"'),
+        ({"vitals": [("1.2E+11", at(1), "sbp", 90)]}, "an id saved as a number"),
         ({"patient": []}, "no row for patient p"),
     ],
 )

@@ -36,7 +36,29 @@ def as_a_spreadsheet_saves_it(path):
     path.write_text(f"\ufeffChart events\n{text};;;;\n\n")
 
 
-@pytest.mark.parametrize("save", [as_gzip, as_parquet, as_a_spreadsheet_saves_it])
+def with_mixed_line_ends(path):
+    edit(path, "90.5\n", "90.5\r\n")
+
+
+def with_a_line_of_spaces(path):
+    edit(path, "90.5\n", "90.5\n   \n")
+
+
+def with_a_value_that_is_missing(path):
+    edit(path, "90.5\n", f"90.5\n1,220045,{hour(3)},n/a,n/a\n")
+
+
+def as_excels_plain_csv(path):
+    path.write_bytes(path.read_text().replace("90.5,", "90.5 ±,").encode("cp1252"))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        *(as_gzip, as_parquet, as_a_spreadsheet_saves_it, as_excels_plain_csv),
+        *(with_mixed_line_ends, with_a_line_of_spaces, with_a_value_that_is_missing),
+    ],
+)
 def test_a_table_reads_the_same_however_it_was_saved(folder, save):
     save(folder / "chartevents.csv")
     [case] = read_cases(folder)
@@ -50,7 +72,8 @@ def test_a_table_reads_the_same_however_it_was_saved(folder, save):
         ("chartevents", "99.5,99.5", '99.5,"99,5"', 'valuenum holds "99,5", which is not a number'),
         ("icustays", "2150-06-01", "01/06/2150", 'intime holds "01/06/2150 08:00:00", which is'),
         ("icustays", "2150-06-01", "3/1/24", 'intime holds "3/1/24 08:00:00", which is'),
-        ("chartevents", "90.5\n", "90.5\r\n", "its lines end in more than one way"),
+        ("chartevents", "90.5\n", '"90.5\n', "chartevents.csv cannot be read.*Line: 2"),
+        ("chartevents", ",90.5\n", "\r\n", "chartevents.csv cannot be read.*Line: 2"),
         ("icustays", hour(0), "NA", "icustays.csv has a row with no intime"),
         ("icustays", hour(0), "", "icustays.csv has a row with no intime"),
         ("icustays", "100,10,", "100,11,", "admissions.csv has no row for ICU stay 100"),

@@ -27,6 +27,9 @@ DISCHARGED_ALIVE = {
     *("long term care hospital (ltach)", "acute care hospital", "group home", "assisted living"),
     *("chemical dependency", "against medical advice (ama)", "psychiatric hospital"),
     *("shelter", "jail"),
+    # CLIF 3.0's names, where they differ.
+    *("snf", "acute_irf", "ltach", "ach", "group_home", "assisted_living", "chemical_dependency"),
+    *("ama", "psychiatric"),
 }
 
 
@@ -80,7 +83,7 @@ class Admission(NamedTuple):
         discharge, death = _lower(self.parts[-1].discharge), self.patient.death
         if discharge == "expired":
             return True
-        if self.end is None or discharge == "still admitted":
+        if self.end is None or discharge in ("still admitted", "still_admitted"):
             return None
         if discharge in DISCHARGED_ALIVE:
             return False

@@ -9,6 +9,7 @@ from pathlib import Path
 from fhir_mapping.site import Site
 from scoring.chart import DAY, Source, Timing
 from scoring.diagnoses import Terminology
+from scoring.errors import InputError
 from training.datasets.database import Database
 
 VITALS, LABS, ASSESSMENTS = "clif_vitals", "clif_labs", "clif_patient_assessments"
@@ -32,7 +33,7 @@ def site() -> Site:
 
 
 def unsupplied(database: Database) -> tuple[Source, ...]:
-    """Return the sources whose tables are missing. CLIF 2.1 has no table of urine output."""
+    """Return the sources whose tables are missing. Urine output is not read."""
     missing = (source for source, table in _CARRIED_BY.items() if table not in database.tables)
     return Source.URINE, *missing
 
@@ -48,6 +49,24 @@ def gather_events(database: Database) -> None:
     ):
         if table in database.tables:
             gather(database)
+    for table in {VITALS, LABS, ASSESSMENTS, CODE_STATUS, *_CARRIED_BY.values()} & set(
+        database.tables
+    ):
+        _refuse_other_ids(database, table)
+
+
+def _refuse_other_ids(database: Database, table: str) -> None:
+    """A table whose ids were saved in another way would join to no stay, and seem to be empty."""
+    key = "patient_id" if table == CODE_STATUS else "hospitalization_id"
+    rows = f"SELECT {key} FROM source WHERE {key} IS NOT NULL"
+    if database.read(
+        table, f"{key} TEXT", f"{rows} AND {key} IN (SELECT {key} FROM visits) LIMIT 1"
+    ):
+        return
+    for (stray,) in database.read(table, f"{key} TEXT", f"{rows} LIMIT 1"):
+        raise InputError(
+            f'{database.tables[table]}: no {key}, such as "{stray}", is that of an ICU patient'
+        )
 
 
 def _gather_measurements(database: Database) -> None:
