@@ -22,6 +22,7 @@ from fhir_mapping.errors import FhirError
 REFRESH_HEADER = "Icu-Risk-Refresh"
 """Sent by a page that refreshes itself, with the user for whom it was opened."""
 NOT_IN_USE = "These estimates are not in use here, or not yet for you or for this unit."
+HANDED_OVER = "This page was locked when the view for a family was opened. Open it from the chart."
 ANSWERS_KEPT_SECONDS = 300
 """A page's own refresh asks the EHR about the whole ward no more often than this."""
 
@@ -32,7 +33,9 @@ def is_refresh() -> bool:
 
 def session() -> Session:
     """Return the session. A page that one user left open never refreshes as the next."""
-    found = sessions.current()
+    found, stored = sessions.current(), sessions.stored()
+    if found is None and stored and stored.left_open:
+        raise Forbidden(HANDED_OVER)
     if found is None or unquote(request.headers.get(REFRESH_HEADER, found.user)) != found.user:
         raise Forbidden(sessions.TIMED_OUT)
     if not current_service().settings.opens_pages_to(found.user):

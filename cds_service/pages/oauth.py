@@ -148,8 +148,10 @@ def _client(url: str) -> FlaskOAuth2App:
     server = service.settings.server(url)
     if server is None or server.smart_client_id is None:
         raise Forbidden("This service is not set up to sign in with that EHR.")
+    # Epic can give each client its own endpoints.
+    headers = JSON | {"Epic-Client-ID": server.smart_client_id}
     answer = service.client(server, None).transport.send(
-        "the SMART configuration", CONFIGURATION, headers=JSON
+        "the SMART configuration", CONFIGURATION, headers=headers
     )
     try:
         endpoints = _Endpoints.model_validate_json(answer.body)

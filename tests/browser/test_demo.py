@@ -121,10 +121,14 @@ def test_a_full_explanation_quotes_its_note_and_suits_a_tablet_and_a_printer(dem
     page.goto(f"{demo.url}/ward")
     page.get_by_role("link", name="Synthetic Patient 06", exact=True).click()
     expect(page.locator("#note blockquote")).to_be_visible()
-    for view in ("Explanation", "Sources", "For the family"):
+    for view in ("Sources", "Explanation"):
         page.get_by_role("link", name=view, exact=True).click()
         expect(page.locator("[aria-current=page]")).to_have_text(view)
         assert page.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
+    page.get_by_role("link", name="For the family").click()
+    expect(page.get_by_role("link")).to_have_count(0)
+    page.go_back()
+    page.get_by_role("link", name="For the family").click()
     page.emulate_media(media="print")
     expect(page.get_by_role("navigation")).to_have_count(0)
     expect(page.get_by_role("img", name="100 people")).to_be_visible()

@@ -27,6 +27,7 @@ def test_only_the_family_view_opens_until_the_user_launches_again(hospital):
         assert (page.status_code, text_of(page, WAYS_OUT)) == (200, "")
     assert {hospital.browser.get(path).status_code for path in closed} == {403}
     assert text_of(hospital.view(other), WAYS_OUT) == ""
+    assert "locked when the view for a family" in text_of(hospital.view(other))
     hospital.launch(patient="p1")
     assert hospital.refresh(family).status_code == 403
     assert {hospital.browser.get(path).status_code for path in closed[:2] + closed[3:]} == {200}

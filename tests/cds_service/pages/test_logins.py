@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 from cds_service.pages import logins, sessions
+from cds_service.store import Store, StoreError
 from tests.cds_service.pages.hospital import chart_of, hospital_in, minutes_later, text_of
 from tests.ehr import service_client
 
@@ -41,6 +42,17 @@ def test_a_launch_that_never_returns_locks_the_pages_until_their_user_is_back(ho
     assert statuses(hospital, first) == [403]
     second = open_card(hospital, "p2")
     assert statuses(hospital, first, second) == [200, 200]
+
+
+def test_a_launch_while_the_store_is_down_leaves_nothing_open(hospital, monkeypatch):
+    def down(*_):
+        raise StoreError("the store is down")
+
+    saved = open_card(hospital, "p1")
+    with monkeypatch.context() as outage:
+        outage.setattr(Store, "write", down)
+        assert hospital.browser.get(f"/smart/launch?iss={hospital.server}").status_code == 503
+    assert statuses(hospital, saved) == [403]
 
 
 @pytest.mark.parametrize(
