@@ -18,6 +18,7 @@ from fhir_mapping.export.saved_pages import SavedPages
 from fhir_mapping.export.shared import SHARED_TYPES, Origin, SharedRow
 from fhir_mapping.r4 import resources as fhir
 from fhir_mapping.r4.record import entries
+from fhir_mapping.r4.times import in_order
 from fhir_mapping.terminology.concepts import CodeTable
 
 _URN = re.compile(r'"(urn:[^"]+)"')
@@ -142,7 +143,7 @@ class _Sorter:
         for patient in patients:
             links = self._links[patient]
             links.aliases |= units
-            links.timestamp = max(links.timestamp, _made_at(bundle))
+            links.timestamp = max(_made_at(bundle), links.timestamp, key=in_order)
             if len(patients) == 1:
                 self._resources[patient] += filter(_names_nobody, resources)
         self.result.pages.note(bundle, patients)

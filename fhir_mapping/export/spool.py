@@ -12,6 +12,7 @@ from fhir_mapping.export.saved_pages import SavedPages
 from fhir_mapping.export.shared import SharedResources
 from fhir_mapping.export.sorting import Links, SortedPiece
 from fhir_mapping.r4 import resources as fhir
+from fhir_mapping.r4.times import in_order
 
 ENOUGH_PATIENTS = 30
 """So many hospital patients never all lack a Procedure, or a dose of any drug."""
@@ -77,7 +78,7 @@ class Spool:
             for more in map(_decode_links, filter(None, encoded)):
                 links.wanted |= more.wanted
                 links.aliases |= more.aliases
-                links.timestamp = max(links.timestamp, more.timestamp)
+                links.timestamp = max(links.timestamp, more.timestamp, key=in_order)
             shared = pack(map(msgspec.Raw, self._shared.find(links.wanted)))
             yield Packed(patient, [*batches, shared], links.aliases, links.timestamp, others)
 

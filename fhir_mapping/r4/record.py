@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from typing import TypeVar, cast
 from urllib.parse import unquote
 
 import msgspec
 from msgspec.structs import replace
 
-from fhir_mapping.r4.datatypes import Reference
+from fhir_mapping.r4.datatypes import Meta, Reference
 from fhir_mapping.r4.decoding import decode_part
 from fhir_mapping.r4.resources import (
     Bundle,
@@ -19,6 +20,7 @@ from fhir_mapping.r4.resources import (
     Resource,
     Unreadable,
 )
+from fhir_mapping.r4.times import in_order
 from scoring.chart import Source
 
 R = TypeVar("R", bound=Resource)
@@ -184,17 +186,15 @@ def keys(location: Location) -> list[str]:
     return [f"{identifier.system}|{identifier.value}" for identifier in location.identifier]
 
 
-def _version(resource: Resource) -> tuple[int, str]:
-    if resource.meta is None:
-        return 0, ""
-    version = resource.meta.version_id
-    counted = version.isdecimal() and len(version) < 19
-    return int(version) if counted else 0, resource.meta.last_updated
+def _version(resource: Resource) -> tuple[int, datetime]:
+    meta = resource.meta or Meta()
+    counted = meta.version_id.isdecimal() and len(meta.version_id) < 19
+    return int(meta.version_id) if counted else 0, in_order(meta.last_updated)
 
 
-def _tie_break(resource: Resource) -> tuple[int, str, bytes]:
+def _tie_break(resource: Resource) -> tuple[int, datetime, bytes]:
     """Ends in the content, so that the order of arrival never decides."""
-    issued: str = getattr(resource, "issued", "")
+    issued = in_order(getattr(resource, "issued", ""))
     return _STATUS_PRECEDENCE.get(resource.status, 0), issued, msgspec.json.encode(resource)
 
 

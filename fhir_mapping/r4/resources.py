@@ -81,9 +81,15 @@ class Hospitalization(Element, frozen=True):
     discharge_disposition: Disposition = Disposition()
 
 
+class PastClass(Element, frozen=True):
+    class_: Coding = field(name="class", default=Coding())
+    period: Period = _NO_PERIOD
+
+
 class Encounter(Clinical, frozen=True):
     identifier: tuple[Identifier, ...] = ()
     class_: Coding = field(name="class", default=Coding())
+    class_history: tuple[PastClass, ...] = ()
     type: tuple[CodeableConcept, ...] = ()
     service_type: CodeableConcept = _NO_CODE
     priority: CodeableConcept = _NO_CODE

@@ -35,6 +35,14 @@ def instant(text: str, zone: tzinfo | None = None) -> datetime:
     return _fixed(time, zone)
 
 
+def in_order(text: str) -> datetime:
+    """A key for sorting written times, which never fails. As text, their offsets would mislead."""
+    try:
+        return Clock(UTC).latest(text)
+    except TimeError:
+        return datetime(_FIRST_YEAR, 1, 1, tzinfo=UTC)
+
+
 class Clock:
     """Reads any FHIR time. Dates are local to the site's `zone`, or else to `fallback`.
 

@@ -8,10 +8,17 @@ from datetime import datetime, timedelta
 
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Encounter, Procedure
-from fhir_mapping.r4.times import TimeError
+from fhir_mapping.r4.times import TimeError, has_time_of_day, in_order
 from fhir_mapping.site import Site
-from fhir_mapping.stays.icu_periods import IcuPeriod, clock_beside, is_brief, period_of, periods_of
-from fhir_mapping.stays.icu_units import is_icu_encounter, may_be_in_icu
+from fhir_mapping.stays.icu_periods import (
+    IcuPeriod,
+    clock_beside,
+    is_brief,
+    period_of,
+    periods_of,
+    without_cancelled_transfers,
+)
+from fhir_mapping.stays.icu_units import has_no_length, is_icu_encounter, may_be_in_icu
 from scoring.chart import DAY, SAME_STAY_GAP
 
 NEVER_HAPPENED = {"planned", "cancelled", "entered-in-error"}
@@ -36,6 +43,11 @@ class Admission:
     @property
     def is_finished(self) -> bool:
         return all(root.status == "finished" for root in self.root_encounters)
+
+    @property
+    def end_is_a_date(self) -> bool:
+        ends = (root.period.end for root in self.root_encounters)
+        return not has_time_of_day(max(ends, key=in_order))
 
     @property
     def is_only_an_arrival(self) -> bool:
@@ -74,6 +86,9 @@ def find_admissions(record: Record, site: Site) -> list[Admission]:
     for admission in admissions:
         if not (admission.periods or admission.obstacles):
             _add_admitting_procedures(admission, admitting, record, site)
+        admission.periods = without_cancelled_transfers(
+            admission.periods, lambda p: (p.start, p.end)
+        )
         _note_what_is_untimed(admission, record, site)
     return admissions
 
@@ -100,7 +115,8 @@ def _families(record: Record) -> dict[str, list[Encounter]]:
         while (parent := record.id_of(ancestor.part_of)) and parent not in line:
             line.append(parent)
             ancestor = record.get(Encounter, parent) or Encounter()
-        if encounter.status not in NEVER_HAPPENED:
+        cancelled = encounter.status == "finished" and has_no_length(encounter.period)
+        if not (cancelled or encounter.status in NEVER_HAPPENED):
             circular = bool(parent)
             families[min(line[line.index(parent) :]) if circular else line[-1]].append(encounter)
     return families

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fhir_mapping.r4.datatypes import Period
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Encounter, Observation, Patient
-from fhir_mapping.r4.times import Clock, TimeError, has_time_of_day, instant
+from fhir_mapping.r4.times import Clock, TimeError, has_time_of_day, in_order, instant
 from fhir_mapping.site import Site
 from fhir_mapping.stays.admission_types import admission_type, is_surgical
 from fhir_mapping.stays.admissions import (
@@ -27,7 +27,7 @@ from fhir_mapping.stays.icu_units import (
     place_name,
 )
 from fhir_mapping.stays.places import unit_and_bed
-from scoring.chart import SAME_STAY_GAP, Sex, Stay
+from scoring.chart import DAY, SAME_STAY_GAP, Sex, Stay
 
 STALE = timedelta(days=180)
 """A stay or an admission that has been open for this long was never closed."""
@@ -145,9 +145,9 @@ def _stays(admission: Admission, record: Record, site: Site) -> Iterator[Stay]:
     name, family_name = names(patient)
     hospital = [root for root in admission.root_encounters if not is_icu_encounter(root, site)]
     hospital = [root for root in hospital if not is_emergency_visit(root)] or hospital
-    for number, period in enumerate(_joined(admission.periods)):
+    for number, period in enumerate(joined_periods(admission.periods)):
         described = [*hospital, period.encounter]
-        end = _end(period, admission, patient, site)
+        end = _end(period, admission, record, site)
         unit, bed = unit_and_bed(admission.encounters, period.start, end, record, site)
         yield Stay(
             patient=record.patient_id,
@@ -170,29 +170,57 @@ def _stays(admission: Admission, record: Record, site: Site) -> Iterator[Stay]:
         )
 
 
-def _joined(periods: list[IcuPeriod]) -> list[IcuPeriod]:
+def joined_periods(periods: list[IcuPeriod]) -> list[IcuPeriod]:
     """Join bed moves and transfers into stays, each named by its first Encounter."""
     joined: list[IcuPeriod] = []
     for period in sorted(periods, key=lambda p: (p.start, not p.encounter.part_of.reference)):
         last = joined[-1] if joined else None
         if last is None or (last.end and period.start - last.end >= SAME_STAY_GAP):
             joined.append(period)
-        else:
-            # An entry that is still open outlasts a bed's or a room's that has closed within it.
-            within = last.encounter is period.encounter or is_brief(period.start, period.end)
-            still_open = last.end is None and within
-            end = None if still_open else period.end and max(last.end or period.end, period.end)
-            joined[-1] = last._replace(end=end)
+        elif not _outlasts(last, period):
+            joined[-1] = period._replace(start=last.start, encounter=last.encounter)
     return joined
 
 
-def _end(period: IcuPeriod, admission: Admission, patient: Patient, site: Site) -> datetime | None:
+def _outlasts(earlier: IcuPeriod, later: IcuPeriod) -> bool:
+    if later.end is None:
+        return False
+    if earlier.end is None:  # an open entry outlasts a bed's or a room's that has closed within it
+        return earlier.encounter is later.encounter or is_brief(later.start, later.end)
+    return earlier.end - (DAY if earlier.end_is_a_date else timedelta()) > later.end
+
+
+def _end(period: IcuPeriod, admission: Admission, record: Record, site: Site) -> datetime | None:
     """Death ends a stay, though a date of death alone does not overrule a stated end."""
-    ends = [period.end or admission.end]
-    if has_time_of_day(death := patient.deceased_date_time) or not period.end:
+    if period.end is None:
+        over, is_a_date = admission.is_finished, admission.end_is_a_date
+        period = period._replace(end=admission.end, over=over, end_is_a_date=is_a_date)
+    elif period.end_is_a_date and admission.end and admission.end > period.end - DAY:
+        period = period.ended_by(admission.end)
+    death = (record.patient or Patient()).deceased_date_time
+    clock = Clock(site.time_zone, period.start.tzinfo)
+    if has_time_of_day(death) or not period.end:
         with suppress(TimeError):
-            ends.append(Clock(site.time_zone, period.start.tzinfo).latest(death))
-    return min((max(end, period.start) for end in ends if end), default=None)
+            if clock.latest(death) > period.start - DAY:  # else it is a mistake, and ends nothing
+                period = period.ended_by(clock.latest(death))
+    if period.end and period.end_is_a_date and period.over:
+        return _last_seen_in_icu(period, period.end, record, site)
+    return period.end and max(period.end, period.start)
+
+
+def _last_seen_in_icu(
+    period: IcuPeriod, midnight: datetime, record: Record, site: Site
+) -> datetime:
+    """For a stay that ended on a known day, return the last time that it is known to include."""
+    times = [period.start, midnight - DAY + timedelta(seconds=1)]
+    if is_icu_encounter(period.encounter, site):
+        times += (
+            in_order(observation.effective_date_time)
+            for observation in record.all(Observation)
+            if record.id_of(observation.encounter) == period.encounter.id
+            and has_time_of_day(observation.effective_date_time)
+        )
+    return max((time for time in times if time < midnight), default=period.start)
 
 
 def _hospital_start(hospital: list[Encounter], icu_start: datetime, site: Site) -> datetime | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from fhir_mapping.r4.datatypes import CodeableConcept, Reference
+from fhir_mapping.r4.datatypes import CodeableConcept, Period, Reference
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Encounter, EncounterLocation, Location
+from fhir_mapping.r4.times import has_time_of_day, in_order
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import SYSTEMS
 
@@ -31,7 +32,33 @@ def may_be_in_icu(encounter: Encounter, record: Record, site: Site) -> bool:
 
 
 def visited(encounter: Encounter) -> list[EncounterLocation]:
-    return [entry for entry in encounter.location if entry.status not in ("planned", "reserved")]
+    return [
+        entry
+        for entry in encounter.location
+        if entry.status not in ("planned", "reserved") and not has_no_length(entry.period)
+    ]
+
+
+def has_no_length(period: Period) -> bool:
+    """A transfer that is cancelled leaves such a period behind."""
+    timed = has_time_of_day(period.start) and has_time_of_day(period.end)
+    return timed and in_order(period.start) == in_order(period.end)
+
+
+def is_elsewhere(
+    entry: EncounterLocation, encounter: Encounter, record: Record, site: Site
+) -> bool:
+    """For a place that is no recognised ICU: whether being there means having left the ICU."""
+    if not physical_types(entry, encounter, record):
+        return True
+    bed = record.resolve(Location, entry.location, encounter)
+    in_another_unit = bool(site.icu_units and bed and unit_name(entry.location, encounter, record))
+    return in_another_unit or is_known_to_be_no_icu(entry.location, encounter, record)
+
+
+def enclosing_places(place: Reference, encounter: Encounter, record: Record) -> set[str]:
+    """Return the names of a place and of those that it is part of."""
+    return {_label(*each) for each in _lineage(place, encounter, record)}
 
 
 def icu_name(place: Reference, encounter: Encounter, record: Record, site: Site) -> str | None:

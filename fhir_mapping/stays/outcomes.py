@@ -3,16 +3,20 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from fhir_mapping.r4.datatypes import CodeableConcept
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Encounter, Patient
-from fhir_mapping.r4.times import Clock, TimeError
+from fhir_mapping.r4.times import Clock, TimeError, in_order
 from fhir_mapping.site import Site
 from fhir_mapping.stays.admissions import find_admissions, is_emergency_visit
+from fhir_mapping.stays.find import joined_periods
 from fhir_mapping.stays.icu_units import is_icu_encounter
 from fhir_mapping.terminology.answers import SILENT
 from fhir_mapping.terminology.concepts import SYSTEMS
 from scoring.chart import DAY, Stay
+from scoring.plos.model import PROLONGED_DAYS
 
 CLERICAL_SLACK = timedelta(hours=1)
 """A death and the discharge that follows from it are timed by different people."""
@@ -40,10 +44,34 @@ def outcome_of(
 
 
 def outcome(record: Record, stay: Stay, site: Site) -> Outcome:
-    """The `stay` must have been found in this `record`, so that it has its end."""
+    """The `stay` must have been found in this `record`, so that it has its end.
+
+    If its end is only a date, an outcome must hold whichever hour of that day it was.
+    """
+    found = _outcome(record, stay, site)
+    [period] = (
+        period
+        for admission in find_admissions(record, site)
+        for period in joined_periods(admission.periods)
+        if period.start == stay.start and period.encounter.id == stay.encounter
+    )
+    if not period.end_is_a_date:
+        return found
+    latest = _outcome(record, replace(stay, end=period.end), site)
+    is_prolonged = {(each.icu_days or 0) > PROLONGED_DAYS for each in (found, latest)}
+    return Outcome(
+        latest.died_in_hospital,
+        found.died_in_icu if found.died_in_icu == latest.died_in_icu else None,
+        found.icu_days if len(is_prolonged) == 1 else None,
+    )
+
+
+def _outcome(record: Record, stay: Stay, site: Site) -> Outcome:
     clock, patient = Clock(site.time_zone, stay.start.tzinfo), record.patient or Patient()
     admission, death = hospital_encounter(record, stay, site), patient.deceased_date_time
     try:
+        if death and clock.latest(death) < stay.arrival:  # one of the two is a mistake
+            return outcome_of(stay.start, stay.end, None, None)
         left = clock.latest(admission.period.end) if admission and admission.period.end else None
         died = _died(patient, _said(admission, site), left or stay.end, clock)
         died_at = left
@@ -76,7 +104,7 @@ def hospital_encounter(record: Record, stay: Stay, site: Site) -> Encounter | No
         and (root.hospitalization or not (is_icu_encounter(root, site) or root.part_of.reference))
     ]
     return max(
-        root_encounters, key=lambda root: (not root.period.end, root.period.end), default=None
+        root_encounters, key=lambda r: (not r.period.end, in_order(r.period.end)), default=None
     )
 
 

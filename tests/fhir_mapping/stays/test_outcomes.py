@@ -33,6 +33,10 @@ def admission(*, icu_end=48, end=240, to=None, **person):
     ]
 
 
+def left_on_the_day_of(hour):
+    return icu_encounter(end=hour, period={"start": at(0), "end": at(hour)[:10]})
+
+
 @pytest.mark.parametrize(
     ("resources", "expected"),
     [
@@ -52,6 +56,10 @@ def admission(*, icu_end=48, end=240, to=None, **person):
         (admission(deceasedBoolean=True), (None, False, 2)),
         (admission(deceasedBoolean=True, end=48), (None, None, 2)),
         (admission(to="oth", deceasedDateTime=at(240)[:4]), (None, False, 2)),
+        (admission(to="home", deceasedDateTime=at(-24 * 3650)), (None, None, 2)),
+        (admission(to="home", deceasedDateTime=at(-24 * 3650)[:10]), (None, None, 2)),
+        ([patient(), left_on_the_day_of(72)], (None, None, None)),
+        ([patient(), left_on_the_day_of(100)], (None, None, 88 / 24)),
         ([patient(), icu_encounter(end=48)], (None, None, 2)),
         ([patient(deceasedDateTime=at(48)), icu_encounter(end=48)], (True, True, 2)),
     ],
