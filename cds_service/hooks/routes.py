@@ -50,6 +50,7 @@ def discovery() -> Response:
     listing = {
         "id": SERVICE_ID,
         "hook": "patient-view",
+        "version": "STU2",  # of CDS Hooks
         "title": "Day-1 ICU risk",
         "description": "At the end of a patient's first ICU day, the risk of death in hospital "
         "(GRACE-ICU, age 65 and over) and of an ICU stay of more than three days.",

@@ -14,19 +14,20 @@ import zlib
 from uuid import uuid4
 
 from tests.vendors.plain import Reply, outcome, statement
-from tests.vendors.vendor import Vendor
+from tests.vendors.vendor import CLIENT_ID, Vendor
 
 CODES = "urn:oid:1.2.840.114350.1.13.0.1.7.2.657369"
 FLOWSHEET_IDS = "http://open.epic.com/FHIR/StructureDefinition/observation-flowsheet-id"
 ENCOUNTER_CLASSES = "urn:oid:1.2.840.114350.1.72.1.7.7.10.696784.13260"
 
 _SEARCH = "read search-type"
-# [Catalogue] R4 has no MedicationStatement and no RiskAssessment, and a vital sign has no update.
+# [Catalogue] R4 has no MedicationStatement and no RiskAssessment, and a vital sign has no update,
+# [Statement] though Observation lists one.
 # [Reported] No type takes `_lastUpdated`. [Assumed] Which other parameters each type takes.
 TYPES = {
     "Patient": (_SEARCH, "_id identifier"),
     "Encounter": (_SEARCH, "_id patient date"),
-    "Observation": (f"{_SEARCH} create", "_id patient category code date"),
+    "Observation": (f"{_SEARCH} create update", "_id patient category code date"),
     "Condition": (_SEARCH, "patient category"),
     "Procedure": (_SEARCH, "patient date"),
     "DocumentReference": (_SEARCH, "patient date"),
@@ -37,6 +38,8 @@ TYPES = {
     **dict.fromkeys(("Location", "Medication", "Device", "Specimen", "List"), (_SEARCH, "_id")),
     "Binary": ("read", ""),
 }
+UNDOCUMENTED = {"ServiceRequest": "authored occurrence", "Procedure": "status"}
+"""[Assumed] Which those are, and that they are ignored."""
 # [Recording] The sub-APIs that each search names when the app lacks them.
 SUB_APIS = {
     "Condition": [
@@ -110,7 +113,19 @@ class Epic(Vendor):
         self._warnings = {}
 
     def capabilities(self):
-        return statement(TYPES, software={"name": "Epic"})
+        """[Reported] It also lists standard parameters that it does not document."""
+        listed = {
+            kind: (interactions, f"{parameters} {UNDOCUMENTED.get(kind, '')}")
+            for kind, (interactions, parameters) in TYPES.items()
+        }
+        return statement(listed, software={"name": "Epic"})
+
+    def answer(self, request):
+        """[Reported] Without `Epic-Client-ID`, an app may be given the wrong endpoints."""
+        reply = super().answer(request)
+        if "smart-configuration" in request.path and request.headers["Epic-Client-ID"] != CLIENT_ID:
+            return Reply(200, reply.body | {"token_endpoint": f"{self.issuer}/other/token"})
+        return reply
 
     def configuration(self, endpoints):
         return endpoints | {"issuer": self.issuer, "code_challenge_methods_supported": ["S256"]}

@@ -61,7 +61,7 @@ def values_in(element):
 def test_discovery_lists_the_service(client):
     (service,) = client.get("/cds-services").json["services"]
     assert (service["id"], service["hook"]) == ("icu-day1-risk", "patient-view")
-    assert service["description"]
+    assert service["description"] and service["version"] == "STU2"
     assert all("{{context.patientId}}" in query for query in service["prefetch"].values())
 
 
