@@ -1,6 +1,6 @@
 """A patient's resources as bytes: small on disk, and cheap to send to another process.
 
-Most Observations repeat an earlier one but for their id, times and value. What repeats is stored
+Most Observations repeat an earlier one but for their ids, times and value. What repeats is stored
 once, as a template, and the unpacked Observations share it in memory.
 """
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from fhir_mapping.r4.datatypes import Meta, Quantity
 from fhir_mapping.r4.record import Record
-from fhir_mapping.r4.resources import AnyResource, Observation, Resource
+from fhir_mapping.r4.resources import NO_ITEMS, AnyResource, Observation, Resource
 from scoring.chart import Source
 
 
@@ -26,7 +26,7 @@ class _Batch(Struct, array_like=True):
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(_Batch).decode
 _decode_rows = msgspec.json.Decoder(
-    list[tuple[int, str, Meta | None, str, str, Quantity | None]]
+    list[tuple[int, str, Meta | None, str, str, Quantity | None, Raw]]
 ).decode
 
 
@@ -36,11 +36,19 @@ def pack(resources: Iterable[Resource | Raw]) -> bytes:
     for each in resources:
         if type(each) is Observation:
             template = replace(
-                each, id="", meta=None, effective_date_time="", issued="", value_quantity=None
+                each,
+                identifier=NO_ITEMS,
+                id="",
+                meta=None,
+                effective_date_time="",
+                issued="",
+                value_quantity=None,
             )
             index = templates.setdefault(_encode(template), len(templates))
             time = each.effective_date_time
-            rows.append((index, each.id, each.meta, time, each.issued, each.value_quantity))
+            rows.append(
+                (index, each.id, each.meta, time, each.issued, each.value_quantity, each.identifier)
+            )
         else:
             others.append(each)
     return _encode((others, list(map(Raw, templates)), rows))
@@ -70,12 +78,13 @@ class Packed(NamedTuple):
                 replace(
                     batch.templates[index],
                     id=id_,
+                    identifier=NO_ITEMS if identifier == NO_ITEMS else identifier,
                     meta=meta,
                     effective_date_time=shared(time, time),
                     issued=shared(issued, issued),
                     value_quantity=shared(quantity, quantity),
                 )
-                for index, id_, meta, time, issued, quantity in _decode_rows(batch.rows)
+                for index, id_, meta, time, issued, quantity, identifier in _decode_rows(batch.rows)
             )
             record.add(*batch.others, *observations)
         return record

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ import msgspec
 from fhir_mapping.r4 import resources as fhir
 from fhir_mapping.r4.datatypes import Reference
 from fhir_mapping.r4.record import identifier_key, keys, patient_id_in
+from fhir_mapping.r4.references import referred_to
 
 SHARED_TYPES = {"Location", "Medication", "Specimen", "Device", "Binary"}
 _NOBODYS_OWN = {"Location", "Medication"}
@@ -50,8 +51,13 @@ class Origin:
 
     def wanted_by(self, resource: fhir.Clinical) -> list[tuple[str, int]]:
         """Return the key and scope of each shared resource that this one refers to."""
-        wanted = [self.key(kind, reference) for kind, reference in _references(resource)]
+        wanted = [
+            self.key(kind.__name__, reference)
+            for kind, reference in referred_to(resource)
+            if kind.__name__ in SHARED_TYPES
+        ]
         if isinstance(resource, fhir.DocumentReference):
+            wanted += (self.key("Binary", reference) for reference in _binaries(resource))
             wanted += (f"Binary/{content.attachment.url}" for content in resource.content)
         return [(key, self.scope) for key in wanted]
 
@@ -93,18 +99,7 @@ class SharedResources:
         return []
 
 
-def _references(resource: fhir.Clinical) -> Sequence[tuple[str, Reference]]:
-    match resource:
-        case fhir.Observation():
-            return [("Specimen", resource.specimen)] if resource.specimen else ()
-        case fhir.MedicationUse(medication_reference=Reference() as medication):
-            return [("Medication", medication)]
-        case fhir.Encounter():
-            return [("Location", entry.location) for entry in resource.location]
-        case fhir.DeviceUseStatement():
-            return [("Device", resource.device)]
-        case fhir.DocumentReference():
-            # Any other URL, such as `documents/7/content`, may end as every patient's does.
-            urls = (content.attachment.url for content in resource.content)
-            return [("Binary", Reference(url)) for url in urls if _NAMES_A_BINARY.fullmatch(url)]
-    return ()
+def _binaries(document: fhir.DocumentReference) -> Iterator[Reference]:
+    """Any other URL, such as `documents/7/content`, may end as every patient's does."""
+    urls = (content.attachment.url for content in document.content)
+    return (Reference(url) for url in urls if _NAMES_A_BINARY.fullmatch(url))

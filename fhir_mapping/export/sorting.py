@@ -18,6 +18,7 @@ from fhir_mapping.export.saved_pages import SavedPages
 from fhir_mapping.export.shared import SHARED_TYPES, Origin, SharedRow
 from fhir_mapping.r4 import resources as fhir
 from fhir_mapping.r4.record import entries
+from fhir_mapping.r4.retractions import RETRACTED, is_retraction
 from fhir_mapping.r4.times import in_order
 from fhir_mapping.terminology.concepts import CodeTable
 
@@ -80,7 +81,9 @@ class _Sorter:
     def add(self, resource: fhir.Resource, origin: Origin) -> Sequence[str]:
         """Return a line for each resource that cannot be used."""
         if type(resource) is fhir.Observation:  # nearly all of an export, so it goes the short way
-            if self._codes and not is_of_use(resource, self._codes):
+            if self._codes and not (
+                is_of_use(resource, self._codes) or resource.status in RETRACTED
+            ):
                 return ()
             if resource.specimen is None and (patient := origin.owner(resource.subject)):
                 self._resources[patient].append(resource)
@@ -164,6 +167,7 @@ def _is_another_drug(resource: fhir.Clinical, codes: CodeTable) -> bool:
     return (
         isinstance(resource, fhir.MedicationAdministration)
         and resource.medication_reference is None
+        and not is_retraction(resource)
         and not drug_in([resource.medication_codeable_concept], codes)
     )
 

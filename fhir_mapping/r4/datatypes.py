@@ -60,6 +60,20 @@ class Period(Element, frozen=True):
     end: str = ""
 
 
+class Repeat(Element, frozen=True):
+    bounds_period: Period = Period()
+
+
+class Timing(Element, frozen=True):
+    event: tuple[str, ...] = ()
+    repeat: Repeat = Repeat()
+
+    @property
+    def period(self) -> Period:
+        bounds = self.repeat.bounds_period
+        return Period(bounds.start or next(iter(self.event), ""), bounds.end)
+
+
 class Quantity(Element, frozen=True):
     value: float | str | None = None
     comparator: str = ""
@@ -106,5 +120,12 @@ class Extension(Element, frozen=True):
     url: str = ""
     value_date_time: str = ""
     value_string: str = ""
+    value_code: str = ""
     value_coding: Coding | None = None
     extension: tuple["Extension", ...] = ()
+
+
+class Backbone(Element, frozen=True, kw_only=True):
+    """A part of a resource, which an extension may give another meaning."""
+
+    modifier_extension: tuple[Extension, ...] = ()

@@ -20,6 +20,7 @@ from fhir_mapping.r4.resources import (
     Resource,
     Unreadable,
 )
+from fhir_mapping.r4.retractions import RETRACTED, Twins, is_retraction, twins
 from fhir_mapping.r4.times import in_order
 from scoring.chart import Source
 
@@ -60,6 +61,8 @@ class Record:
         self._base = base.rstrip("/")
         self._resources: defaultdict[type[Resource], dict[str, Resource]] = defaultdict(dict)
         self._ids_by_url: dict[str, str] = {}
+        self._has_retractions: set[type[Resource]] = set()
+        self._twins: dict[type[Resource], Twins] = {}
 
     @property
     def patient(self) -> Patient | None:
@@ -72,10 +75,12 @@ class Record:
     def add(self, *resources: Resource | None) -> None:
         """Keep resources, or the entries of Bundles."""
         own, observations = f"Patient/{self.patient_id}", self._resources[Observation]
+        self._twins.clear()
         for resource in resources:
             if type(resource) is Observation and resource.subject.reference == own:
-                # Nearly all of a record, so all but a repeat go the short way.
-                if resource.id and resource.id not in observations:
+                # Nearly all of a record, so all but a few go the short way.
+                is_new = resource.id and resource.id not in observations
+                if is_new and resource.status not in RETRACTED:
                     observations[resource.id] = resource
                 else:
                     self._keep(resource)
@@ -95,7 +100,14 @@ class Record:
         self._ids_by_url.update(ids_by_url)
 
     def all(self, kind: type[R]) -> list[R]:
-        return cast(list[R], list(self._resources.get(kind, {}).values()))
+        """Return those of a type, without any that a copy under another id has withdrawn."""
+        found = cast(list[R], list(self._resources.get(kind, {}).values()))
+        withdrawn = self._twins_of(kind).withdrawn
+        return [each for each in found if each.id not in withdrawn] if withdrawn else found
+
+    def possibly_retracted(self, kind: type[Resource]) -> list[str]:
+        """Return the sources of those that such a copy may have withdrawn."""
+        return [f"{kind.__name__}/{each}" for each in self._twins_of(kind).uncertain]
 
     def get(self, kind: type[R], resource_id: str) -> R | None:
         return cast(R | None, self._resources.get(kind, {}).get(resource_id))
@@ -132,7 +144,15 @@ class Record:
         self.add_aliases(aliases)
         self.add(*resources)
 
+    def _twins_of(self, kind: type[Resource]) -> Twins:
+        if kind not in self._twins:
+            held = self._resources[kind].values() if kind in self._has_retractions else ()
+            self._twins[kind] = twins([each for each in held if isinstance(each, Clinical)])
+        return self._twins[kind]
+
     def _keep(self, resource: Resource) -> None:
+        if isinstance(resource, Clinical) and is_retraction(resource):
+            self._has_retractions.add(type(resource))
         if isinstance(resource, Patient):
             self.former_ids |= linked_ids(resource, "replaces", self._ids_by_url)
         kept = self._resources[type(resource)]
@@ -150,13 +170,11 @@ def entries(bundle: Bundle) -> tuple[list[Resource], dict[str, str]]:
     """The resources, each with an id if its entry implies one, and the `urn:` names for ids."""
     resources: list[Resource] = []
     aliases = {}
-    for entry in bundle.entry:
-        if (resource := entry.resource) is None:
-            continue
+    for url, resource in bundle.with_urls():
         if not resource.id:
-            resource = replace(resource, id=Reference(entry.full_url).id)
-        if entry.full_url.startswith("urn:") and entry.full_url != f"urn:uuid:{resource.id}":
-            aliases[entry.full_url] = resource.id
+            resource = replace(resource, id=Reference(url).id)
+        if url.startswith("urn:") and url != f"urn:uuid:{resource.id}":
+            aliases[url] = resource.id
         resources.append(resource)
     return resources, aliases
 

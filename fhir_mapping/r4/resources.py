@@ -1,12 +1,14 @@
-"""The FHIR R4 resources that are read, cut down to the elements that are used."""
+"""The FHIR R4 resources that are read, cut down as `data/elements.toml` decides."""
 
 import re
 from typing import TypeAlias
 
 from msgspec import Raw, field
+from msgspec.structs import force_setattr, replace
 
 from fhir_mapping.r4.datatypes import (
     Attachment,
+    Backbone,
     CodeableConcept,
     Coding,
     Element,
@@ -20,9 +22,12 @@ from fhir_mapping.r4.datatypes import (
     Ratio,
     Reference,
     SampledData,
+    Timing,
 )
 
 MAX_PROVISION_DEPTH = 8
+NO_ITEMS = Raw(b"[]")
+"""For a list that stays JSON until it is needed, as many Observations have it and few need it."""
 
 _NO_CODE, _NOBODY, _NO_PERIOD = CodeableConcept(), Reference(), Period()
 
@@ -32,6 +37,8 @@ class Resource(Element, frozen=True, tag_field="resourceType", tag=True):
     meta: Meta | None = None
     status: str = ""
     contained: tuple[Raw, ...] = ()
+    implicit_rules: str = ""
+    modifier_extension: tuple[Extension, ...] = ()
 
     @property
     def source(self) -> str:
@@ -46,7 +53,11 @@ class Clinical(Resource, frozen=True):
     encounter: Reference = _NOBODY
 
 
-class PatientLink(Element, frozen=True):
+class ChartEntry(Clinical, frozen=True):
+    identifier: Raw = NO_ITEMS
+
+
+class PatientLink(Backbone, frozen=True):
     other: Reference = _NOBODY
     type: str = ""
 
@@ -66,7 +77,7 @@ class Patient(Resource, frozen=True):
             raise ValueError("birthDate is not written as YYYY-MM-DD")
 
 
-class EncounterLocation(Element, frozen=True):
+class EncounterLocation(Backbone, frozen=True):
     location: Reference = _NOBODY
     status: str = ""
     physical_type: CodeableConcept = _NO_CODE
@@ -77,11 +88,11 @@ class Disposition(CodeableConcept, frozen=True):
     extension: tuple[Extension, ...] = ()
 
 
-class Hospitalization(Element, frozen=True):
+class Hospitalization(Backbone, frozen=True):
     discharge_disposition: Disposition = Disposition()
 
 
-class PastClass(Element, frozen=True):
+class PastClass(Backbone, frozen=True):
     class_: Coding = field(name="class", default=Coding())
     period: Period = _NO_PERIOD
 
@@ -93,6 +104,7 @@ class Encounter(Clinical, frozen=True):
     type: tuple[CodeableConcept, ...] = ()
     service_type: CodeableConcept = _NO_CODE
     priority: CodeableConcept = _NO_CODE
+    reason_code: tuple[CodeableConcept, ...] = ()
     period: Period = _NO_PERIOD
     location: tuple[EncounterLocation, ...] = ()
     hospitalization: Hospitalization | None = None
@@ -109,7 +121,7 @@ class Location(Resource, frozen=True):
     part_of: Reference = _NOBODY
 
 
-class Component(Element, frozen=True):
+class Component(Backbone, frozen=True):
     code: CodeableConcept = _NO_CODE
     value_quantity: Quantity | None = None
     value_integer: int | None = None
@@ -119,16 +131,20 @@ class Component(Element, frozen=True):
     value_range: Range | None = None
     value_ratio: Ratio | None = None
     value_sampled_data: SampledData | None = None
+    value_date_time: str = ""
+    value_time: str = ""
+    value_period: Period | None = None
     data_absent_reason: CodeableConcept | None = None
+    interpretation: Raw = NO_ITEMS
 
 
-class Observation(Clinical, frozen=True):
-    category: Raw = Raw(b"[]")
-    """Left as JSON: one rule reads it, and it is a fifth of the cost of decoding."""
+class Observation(ChartEntry, frozen=True):
+    category: Raw = NO_ITEMS
     code: CodeableConcept = _NO_CODE
     effective_date_time: str = ""
     effective_instant: str = ""
     effective_period: Period | None = None
+    effective_timing: Timing | None = None
     issued: str = ""
     value_quantity: Quantity | None = None
     value_integer: int | None = None
@@ -138,65 +154,123 @@ class Observation(Clinical, frozen=True):
     value_range: Range | None = None
     value_ratio: Ratio | None = None
     value_sampled_data: SampledData | None = None
+    value_date_time: str = ""
+    value_time: str = ""
+    value_period: Period | None = None
     data_absent_reason: CodeableConcept | None = None
+    interpretation: Raw = NO_ITEMS
+    focus: tuple[Reference, ...] = ()
+    body_site: CodeableConcept | None = None
+    method: CodeableConcept | None = None
+    device: Reference | None = None
     specimen: Reference | None = None
     has_member: tuple[Reference, ...] = ()
     component: tuple[Component, ...] = ()
 
 
+class Collection(Backbone, frozen=True):
+    collected_date_time: str = ""
+    collected_period: Period = _NO_PERIOD
+    body_site: CodeableConcept | None = None
+    method: CodeableConcept | None = None
+
+
 class Specimen(Resource, frozen=True):
     type: CodeableConcept = _NO_CODE
+    collection: Collection = Collection()
+    received_time: str = ""
 
 
-class Condition(Clinical, frozen=True):
+class DiagnosisCoding(Coding, frozen=True):
+    extension: tuple[Extension, ...] = ()
+
+
+class DiagnosisCode(CodeableConcept, frozen=True):
+    coding: tuple[DiagnosisCoding, ...] = ()
+
+
+class Stage(Backbone, frozen=True):
+    summary: CodeableConcept = _NO_CODE
+
+
+class Condition(ChartEntry, frozen=True):
+    clinical_status: CodeableConcept = _NO_CODE
     verification_status: CodeableConcept = _NO_CODE
     category: tuple[CodeableConcept, ...] = ()
-    code: CodeableConcept = _NO_CODE
+    code: DiagnosisCode = DiagnosisCode()
+    stage: tuple[Stage, ...] = ()
     onset_date_time: str = ""
     onset_period: Period = _NO_PERIOD
     recorded_date: str = ""
     extension: tuple[Extension, ...] = ()
 
 
-class Procedure(Clinical, frozen=True):
+class Procedure(ChartEntry, frozen=True):
     category: CodeableConcept = _NO_CODE
     code: CodeableConcept = _NO_CODE
     performed_date_time: str = ""
     performed_period: Period = _NO_PERIOD
+    outcome: CodeableConcept | None = None
+
+
+class DeviceName(Backbone, frozen=True):
+    name: str = ""
 
 
 class Device(Resource, frozen=True):
     type: CodeableConcept = _NO_CODE
+    device_name: tuple[DeviceName, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.device_name and self.type == _NO_CODE:
+            force_setattr(self, "type", CodeableConcept(text=self.device_name[0].name))
 
 
-class DeviceUseStatement(Clinical, frozen=True):
+class DeviceUseStatement(ChartEntry, frozen=True):
     device: Reference = _NOBODY
     timing_date_time: str = ""
     timing_period: Period = _NO_PERIOD
+    timing_timing: Timing | None = None
+
+    def __post_init__(self) -> None:
+        if self.timing_timing:
+            force_setattr(self, "timing_period", self.timing_timing.period)
 
 
-class Ingredient(Element, frozen=True):
+class Ingredient(Backbone, frozen=True):
     item_codeable_concept: CodeableConcept = _NO_CODE
+    item_reference: Reference = _NOBODY
+    strength: Ratio | None = None
+
+    @property
+    def item(self) -> CodeableConcept:
+        named = self.item_reference.display
+        return CodeableConcept(text=named) if named else self.item_codeable_concept
 
 
 class Medication(Resource, frozen=True):
     code: CodeableConcept = _NO_CODE
+    form: CodeableConcept = _NO_CODE
+    amount: Ratio | None = None
     ingredient: tuple[Ingredient, ...] = ()
 
 
-class MedicationUse(Clinical, frozen=True):
+class MedicationUse(ChartEntry, frozen=True):
     medication_codeable_concept: CodeableConcept = _NO_CODE
     medication_reference: Reference | None = None
 
 
-class Dosage(Element, frozen=True):
+class Dosage(Backbone, frozen=True):
+    text: str = ""
     route: CodeableConcept = _NO_CODE
+    method: CodeableConcept = _NO_CODE
     dose: Quantity | None = None
     rate_quantity: Quantity | None = None
     rate_ratio: Ratio | None = None
 
 
 class MedicationAdministration(MedicationUse, frozen=True):
+    encounter: Reference = field(name="context", default=_NOBODY)
     effective_date_time: str = ""
     effective_period: Period = _NO_PERIOD
     dosage: Dosage = Dosage()
@@ -210,7 +284,7 @@ class MedicationStatement(MedicationUse, frozen=True):
     date_asserted: str = ""
 
 
-class DispenseRequest(Element, frozen=True):
+class DispenseRequest(Backbone, frozen=True):
     validity_period: Period = _NO_PERIOD
 
 
@@ -219,21 +293,29 @@ class MedicationRequest(MedicationUse, frozen=True):
     category: tuple[CodeableConcept, ...] = ()
     do_not_perform: bool = False
     reported_boolean: bool = False
+    reported_reference: Reference | None = None
     authored_on: str = ""
     dispense_request: DispenseRequest = DispenseRequest()
 
 
-class ServiceRequest(Clinical, frozen=True):
+class ServiceRequest(ChartEntry, frozen=True):
     intent: str = ""
     do_not_perform: bool = False
     code: CodeableConcept = _NO_CODE
     order_detail: tuple[CodeableConcept, ...] = ()
     occurrence_date_time: str = ""
     occurrence_period: Period = _NO_PERIOD
+    occurrence_timing: Timing | None = None
+    as_needed_boolean: bool = False
+    as_needed_codeable_concept: CodeableConcept | None = None
     authored_on: str = ""
 
+    def __post_init__(self) -> None:
+        if self.occurrence_timing:
+            force_setattr(self, "occurrence_period", self.occurrence_timing.period)
 
-class Provision(Element, frozen=True):
+
+class Provision(Backbone, frozen=True):
     type: str = ""
     period: Period = _NO_PERIOD
     code: tuple[CodeableConcept, ...] = ()
@@ -247,7 +329,7 @@ class Provision(Element, frozen=True):
             raise ValueError("provisions are nested too deeply")
 
 
-class Consent(Clinical, frozen=True):
+class Consent(ChartEntry, frozen=True):
     subject: Reference = field(name="patient", default=_NOBODY)
     category: tuple[CodeableConcept, ...] = ()
     date_time: str = ""
@@ -255,27 +337,28 @@ class Consent(Clinical, frozen=True):
     provision: Provision = Provision()
 
 
-class Flag(Clinical, frozen=True):
+class Flag(ChartEntry, frozen=True):
     code: CodeableConcept = _NO_CODE
     period: Period = _NO_PERIOD
 
 
-class DocumentContent(Element, frozen=True):
+class DocumentContent(Backbone, frozen=True):
     attachment: Attachment = Attachment()
 
 
-class DocumentContext(Element, frozen=True):
+class DocumentContext(Backbone, frozen=True):
     encounter: tuple[Reference, ...] = ()
     period: Period = _NO_PERIOD
 
 
-class DocumentRelation(Element, frozen=True):
+class DocumentRelation(Backbone, frozen=True):
     code: str = ""
     target: Reference = _NOBODY
 
 
-class DocumentReference(Clinical, frozen=True):
+class DocumentReference(ChartEntry, frozen=True):
     doc_status: str = ""
+    description: str = ""
     type: CodeableConcept = _NO_CODE
     category: tuple[CodeableConcept, ...] = ()
     date: str = ""
@@ -345,9 +428,15 @@ class Link(Element, frozen=True):
     url: str = ""
 
 
-class Entry(Element, frozen=True):
+class Request(Element, frozen=True):
+    method: str = ""
+    url: str = ""
+
+
+class Entry(Backbone, frozen=True):
     full_url: str = ""
     resource: "AnyResource | None" = None
+    request: Request | None = None
 
 
 class Bundle(Resource, frozen=True):
@@ -359,7 +448,22 @@ class Bundle(Resource, frozen=True):
 
     @property
     def resources(self) -> "list[AnyResource]":
-        return [entry.resource for entry in self.entry if entry.resource]
+        return [resource for _, resource in self.with_urls()]
+
+    def with_urls(self) -> "list[tuple[str, AnyResource]]":
+        """Return each resource and its `fullUrl`, except those that a history shows deleted."""
+        found, deleted = [], set()
+        for entry in self.entry:
+            if resource := entry.resource:
+                if entry.modifier_extension:
+                    resource = replace(resource, modifier_extension=entry.modifier_extension)
+                if not (deleted and resource.source in deleted):
+                    found.append((entry.full_url, resource))
+            elif entry.request and entry.request.method == "DELETE" and self.type == "history":
+                # A history has the newest first.
+                path = entry.request.url.partition("/_history/")[0]
+                deleted.add("/".join(path.split("/")[-2:]))
+        return found
 
     @property
     def next_url(self) -> str | None:

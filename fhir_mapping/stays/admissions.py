@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from fhir_mapping.r4.elements import not_understood
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Encounter, Procedure
 from fhir_mapping.r4.times import TimeError, has_time_of_day, in_order
@@ -83,6 +84,8 @@ def find_admissions(record: Record, site: Site) -> list[Admission]:
         )
     ]
     admissions = [a for a in found if a.start is None] + _joined(found, site)
+    in_doubt = not_understood(record, Encounter)
+    in_doubt |= not_understood(record, Procedure) if admitting else {}
     for admission in admissions:
         if not (admission.periods or admission.obstacles):
             _add_admitting_procedures(admission, admitting, record, site)
@@ -90,7 +93,19 @@ def find_admissions(record: Record, site: Site) -> list[Admission]:
             admission.periods, lambda p: (p.start, p.end)
         )
         _note_what_is_untimed(admission, record, site)
+        admission.obstacles += [
+            f"{each.source} cannot be relied on, because of its {in_doubt[each.source]}"
+            for each in (*admission.encounters, *admitting)
+            if admission.periods and each.source in in_doubt and _bears_on(each, admission, record)
+        ]
     return admissions
+
+
+def _bears_on(resource: Encounter | Procedure, admission: Admission, record: Record) -> bool:
+    holders = [*admission.root_encounters, *(period.encounter for period in admission.periods)]
+    if isinstance(resource, Encounter):
+        return resource in holders
+    return record.id_of(resource.encounter) in ("", *(holder.id for holder in holders))
 
 
 def is_emergency_visit(encounter: Encounter) -> bool:
