@@ -24,6 +24,7 @@ def demo_settings(port: int, other_servers: Sequence[str] = ()) -> Settings:
     return load_settings(
         public_url=url,
         database_url=None,
+        erasure_log=None,
         demo=True,
         no_auth=True,
         issuers=[],

@@ -25,7 +25,7 @@ from cds_service.store.assessments import AssessmentRevision, Assessments
 from cds_service.store.audit import SERVICE, Audit
 from cds_service.store.cards import CardRepository, Feedback
 from cds_service.store.database import data_folder, open_engine
-from cds_service.store.erasure_log import ErasureLog, patient_digest
+from cds_service.store.erasure_log import BEGUN, ErasureLog, patient_digest
 from cds_service.store.failures import StoreError, WriteQueue
 from cds_service.store.jobs import Jobs
 from cds_service.store.migrations import migrate
@@ -86,6 +86,10 @@ class Store:
         self._writers = WriteQueue(one_at_a_time=self._sqlite)
         try:
             migrate(self.engine)
+            with self.read() as tx:
+                has_its_log = self._has_its_log(tx)
+            if not has_its_log:
+                self._begin_log()
             self._repeat_lost_erasures()
         except (DBAPIError, CommandError, OSError, StoreError) as error:
             self.close()
@@ -128,6 +132,7 @@ class Store:
     def erase(self, server: str, patient: str, user: str) -> int:
         """Erase a patient, and log that outside the database. Return the number of assessments."""
         with self.write() as tx:
+            tx.removal.lock(BEGUN)
             tx.removal.mark_done(self.erasure_log.add(server, patient, tx.now).id)
             erased = tx.removal.erase(server, patient)
             tx.audit.record(Scope(SITE, server), user, "erase")
@@ -145,12 +150,31 @@ class Store:
     def close(self) -> None:
         self.engine.dispose()
 
+    def _has_its_log(self, tx: Transaction) -> bool:
+        first_entries = {each.id for each in self.erasure_log.entries() if not each.patient}
+        return not first_entries.isdisjoint(tx.removal.erasures_done())
+
+    def _begin_log(self) -> None:
+        """Tie the store to one log. An erasure in any other would be undone by a restore."""
+        with self.write() as tx:
+            tx.removal.lock(BEGUN)
+            if self._has_its_log(tx):  # another process was first
+                return
+            begun = [each for each in tx.removal.erasures_done() if each.startswith(BEGUN)]
+            if begun and not self.erasure_log.is_blank():
+                raise StoreError(
+                    f"it needs its erasure log, which was {begun[0].rpartition(' (')[0]}. Set "
+                    f"erasure_log to that file, or put it at {self.erasure_log.path}"
+                )
+            tx.removal.forget(begun)
+            tx.removal.mark_done(self.erasure_log.begin(tx.now).id)
+
     def _repeat_lost_erasures(self) -> None:
         """Carry out the logged erasures that this database knows nothing of, as after a restore."""
         logged = self.erasure_log.entries()
         with self.read() as tx:
             done = tx.removal.erasures_done()
-            lost = [each for each in logged if each.id not in done]
+            lost = [each for each in logged if each.patient and each.id not in done]
             held = {patient_digest(*each): each for each in tx.patients.all()} if lost else {}
         for erasure in lost:
             with self.write() as tx:

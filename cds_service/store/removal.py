@@ -67,6 +67,9 @@ class Removal(Repository):
         """False if another process has carried it out."""
         return self.insert_new(erasures, id=erasure)
 
+    def forget(self, entries: list[str]) -> None:
+        self.db.execute(delete(erasures).where(erasures.c.id.in_(entries)))
+
     def write_and_remove(self, content: str) -> None:
         """Make the database find room for `content`, and keep nothing."""
         self.insert_new(tickets, digest=(key := str(uuid4())), expires_at=self.now, content=content)

@@ -146,7 +146,7 @@ def test_an_erasure_is_not_repeated_on_a_later_admission(store):
 
 
 def test_a_damaged_erasure_log_is_not_taken_for_an_empty_one(store):
-    store.erasure_log.path.write_text('{"id": "a", "at"')
+    store.erasure_log.path.write_text('{"id": "a", "at"\n')
     assert "erasures.jsonl cannot be read" in run("audit").stderr
 
 

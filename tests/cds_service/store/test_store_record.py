@@ -174,7 +174,7 @@ def test_erasure_leaves_only_a_blank_audit_trail(store):
     assert store.erase("https://other.example", "kept", "account/operator") == 0
     assert store.erase(SERVER, "erased", "account/operator") == 1
 
-    assert rows(store) == before | {"audit": 4, "erasures": 2}
+    assert rows(store) == before | {"audit": 4, "erasures": 3}
     with store.read() as tx:
         assert tx.patients.find("erased") == []
         assert [bed.saved for bed in tx.ward.beds(SERVER)] == [kept]
