@@ -8,6 +8,8 @@ from uuid import uuid4
 from flask import Blueprint, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from cds_service.auth.backend_services import own_tokens
+from cds_service.auth.keys import published_keys
 from cds_service.runtime import metrics
 from cds_service.runtime.logs import request_id
 from cds_service.runtime.replies import json_reply
@@ -41,8 +43,13 @@ def prometheus() -> Response:
 
 @operations.get("/.well-known/jwks.json")
 def own_public_keys() -> Response:
-    keys = {key.kid: key for key in current_service().own_keys}
-    return json_reply({"keys": [key.public_jwk() for key in keys.values()]})
+    keys = {
+        jwk.get("kid"): jwk
+        for server in current_service().settings.fhir_servers
+        if (tokens := own_tokens(server))
+        for jwk in published_keys(tokens.key, server.private_key_file)
+    }
+    return json_reply({"keys": list(keys.values())})
 
 
 @operations.before_app_request

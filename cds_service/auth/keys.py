@@ -1,16 +1,22 @@
 """The service's own key pair, whose public half each FHIR server is given."""
 
 import hashlib
+import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import jwt
+import msgspec
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from scoring.errors import InputError
+
+KEY_SET = "jwks.json"
+_PUBLIC_MEMBERS = ("kty", "kid", "alg", "use", "key_ops", "n", "e", "crv", "x", "y")
 
 
 @dataclass(frozen=True)
@@ -72,3 +78,32 @@ class OwnKey:
 
     def sign(self, claims: dict[str, Any]) -> str:
         return jwt.encode(claims, self.private, self.algorithm, headers={"kid": self.kid})
+
+
+class _KeySet(msgspec.Struct):
+    keys: list[dict[str, Any]]
+
+
+def read_key_set(path: Path) -> list[dict[str, Any]]:
+    """Return the public members alone, in case another tool wrote private ones too."""
+    try:
+        listed = msgspec.json.decode(path.read_bytes(), type=_KeySet).keys
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not a readable JSON Web Key Set") from error
+    return [{name: jwk[name] for name in jwk if name in _PUBLIC_MEMBERS} for jwk in listed]
+
+
+def write_key_set(path: Path, keys: list[dict[str, Any]]) -> None:
+    """A running service reads the file, so it is replaced whole."""
+    draft = path.with_name(f".{path.name}")
+    draft.write_text(json.dumps({"keys": keys}, indent=2) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def published_keys(key: OwnKey, file: Path | None) -> list[dict[str, Any]]:
+    """Return the signing key, or during a rotation the whole key set that lies beside it."""
+    with suppress(InputError):
+        listed = read_key_set(file.with_name(KEY_SET)) if file else []
+        if any(jwk.get("kid") == key.kid for jwk in listed):
+            return listed
+    return [key.public_jwk()]
