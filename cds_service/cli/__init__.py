@@ -1,6 +1,11 @@
 """The `icu-risk` command. Each subcommand is a module, imported only when it is needed."""
 
 import errno
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import click
@@ -43,7 +48,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with _cleaning_up_on_sigterm():
+                return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:
@@ -62,6 +68,19 @@ class Commands(click.Group):
             raise click.ClickException(
                 f"{error.name} is missing: install icu-risk with its `train` extra"
             ) from error
+
+
+@contextmanager
+def _cleaning_up_on_sigterm() -> Iterator[None]:
+    """Exit by an exception, which removes the temporary folders. They hold patients' data."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @click.group(cls=Commands)

@@ -19,7 +19,7 @@ from cds_service.schedule.scheduler import Scheduler
 from cds_service.schedule.write_backs import Change, WriteBacks
 from cds_service.service import Service, open_store
 from cds_service.settings import Settings
-from cds_service.settings.pilot import Mode
+from cds_service.settings.pilot import Mode, PilotSettings
 from cds_service.store.jobs import JobKind
 from cds_service.store.ward import Bed, CensusState
 from scoring.errors import InputError
@@ -30,6 +30,10 @@ def score_ward(
 ) -> int:
     """Return the number of jobs that failed."""
     servers = settings.watched_servers()
+    if dry_run and settings.mode is Mode.SILENT:
+        next_mode = Mode.LIVE if settings.pilot == PilotSettings() else Mode.PILOT
+        settings = settings.model_copy(update={"mode": next_mode})
+        remark(f'The mode is silent. This is what mode = "{next_mode}" would write.')
     configure_logging()
     changes: list[Change] = []
     with _service(settings, dry_run) as service:

@@ -16,6 +16,9 @@ from cds_service.settings.values import BaseUrl, SecureUrl, SettingsGroup
 from fhir_mapping.client.profile import Profile, Vendor
 from fhir_mapping.live.queries import MAY_BE_LACKING
 
+NOPAT = "http://terminology.hl7.org/CodeSystem/v3-ActCode|NOPAT"
+"""Not for the patient or their family, unless the attending clinician allows it."""
+
 
 class FhirServer(SettingsGroup, coerce_numbers_to_str=True):
     """A server that the service may call. It calls no other."""
@@ -43,7 +46,7 @@ class FhirServer(SettingsGroup, coerce_numbers_to_str=True):
 
     census: str | None = None
     write_back: Literal["RiskAssessment", "Observation"] | None = None
-    security_labels: tuple[Annotated[str, Field(pattern=r"^[^|\s]+\|[^|\s]+$")], ...] = ()
+    security_labels: tuple[Annotated[str, Field(pattern=r"^[^|\s]+\|[^|\s]+$")], ...] = (NOPAT,)
     """Each as `system|code`, for whatever is written back."""
 
     smart_client_id: str | None = None

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import resource
+import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from subprocess import PIPE
@@ -20,7 +21,7 @@ from cds_service.cli import main
 from cds_service.demo import ward
 from tests.cds_service.schedule.hospital import UNITS, admitted, lactate
 from tests.resources import START
-from tests.serving import icu_risk, wait_until
+from tests.serving import hosting, icu_risk, wait_until
 
 PATIENTS = [f"p{number:02}" for number in range(24)]
 
@@ -204,10 +205,11 @@ def test_a_dry_run_says_what_a_batch_then_writes(files, tmp_path, monkeypatch, f
     (tmp_path / "census.csv").write_text("patient_id\ndry")
     servers = [{"url": fhir_server.base, "census": "census.csv", "write_back": "RiskAssessment"}]
     monkeypatch.setenv("ICU_RISK_FHIR_SERVERS", json.dumps(servers))
-    monkeypatch.setenv("ICU_RISK_MODE", "live")
 
-    said = run("batch", "--dry-run", "--out", "ward.csv").stderr
-    assert "Patient/dry: RiskAssessment for plos would be created" in said
+    for mode in ("silent", "live"):
+        monkeypatch.setenv("ICU_RISK_MODE", mode)
+        said = run("batch", "--dry-run", "--out", "ward.csv").stderr
+        assert "Patient/dry: RiskAssessment for plos would be created" in said
     assert rows(tmp_path / "ward.csv")[0]["plos_status"] == "scored"
     assert fhir_server.search("RiskAssessment") == []
 
@@ -217,6 +219,28 @@ def test_a_dry_run_says_what_a_batch_then_writes(files, tmp_path, monkeypatch, f
     assert "Patient/dry: RiskAssessment for grace_icu corrected" in run("batch").stderr
     monkeypatch.setenv("ICU_RISK_MODE", "silent")
     assert "the mode is silent" in run("batch").stderr
+
+
+@pytest.mark.slow
+def test_a_dry_run_that_is_terminated_leaves_no_store_behind(files, tmp_path):
+    asked, answer = threading.Event(), threading.Event()
+
+    def slow_server(_, start_response):
+        asked.set()
+        answer.wait()
+        start_response("404 Not Found", [])
+        return []
+
+    (temporary := tmp_path / "tmp").mkdir()
+    with hosting(slow_server) as url:
+        servers = json.dumps([{"url": url, "census": "encounters"}])
+        variables = {"TMPDIR": str(temporary), "ICU_RISK_FHIR_SERVERS": servers}
+        with icu_risk(["batch", "--dry-run"], variables) as batch:
+            wait_until(lambda: asked.is_set() or batch.poll() is not None)
+            stores = list(temporary.glob("*/store.db"))
+            batch.terminate()
+            answer.set()
+    assert (len(stores), batch.returncode, list(temporary.iterdir())) == (1, 143, [])
 
 
 @pytest.mark.slow

@@ -100,10 +100,11 @@ class Watch:
 
 @contextmanager
 def watching(
-    server, folder, census="encounters", write_back="RiskAssessment", labels=(), **settings
+    server, folder, census="encounters", write_back="RiskAssessment", labels=None, **settings
 ):
     watched = {"url": server.base, "census": census, "write_back": write_back}
-    watched["security_labels"] = labels
+    if labels is not None:
+        watched["security_labels"] = labels
     database = f"sqlite:///{folder}/store.db"
     settings = {"mode": "live"} | settings
     chosen = Settings(database_url=database, note_model="none", fhir_servers=[watched], **settings)

@@ -152,3 +152,14 @@ def test_a_corrected_start_leaves_no_number_at_the_old_time_in_a_flowsheet(ehr, 
     entries = ehr.search("Observation?patient=Patient/redated&code=grace-icu")
     in_order = sorted(entries, key=lambda entry: entry["effectiveDateTime"])
     assert ["valueQuantity" in entry for entry in in_order] == [True, False]
+
+
+@pytest.mark.parametrize(("labels", "codes"), [(None, ["NOPAT"]), ([], [])])
+def test_entries_are_kept_from_the_portal_unless_the_site_says_otherwise(
+    ehr, tmp_path, labels, codes
+):
+    ehr.load(admitted(patient := f"labelled-{len(codes)}"))
+    with watching(ehr, tmp_path, labels=labels) as watch:
+        watch.at(24)
+        written = watch.written(patient).values()
+    assert [[c["code"] for c in r["meta"].get("security", [])] for r in written] == [codes] * 2
