@@ -1,4 +1,4 @@
-"""Code status, from Observations, ServiceRequests, Consents, Flags and Procedures."""
+"""Code status, from Observations, ServiceRequests, Consents, Flags, Procedures and Conditions."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -6,15 +6,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fhir_mapping.chart import values
+from fhir_mapping.chart import named_rows, values
+from fhir_mapping.chart.conditions import is_current, recorded_at
 from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import FlowsheetRow, Mapper
 from fhir_mapping.r4.datatypes import CodeableConcept, Period
-from fhir_mapping.r4.resources import Clinical, Consent, Flag, Procedure, Provision, ServiceRequest
+from fhir_mapping.r4.resources import (
+    Clinical,
+    Condition,
+    Consent,
+    Flag,
+    Procedure,
+    Provision,
+    ServiceRequest,
+)
 from fhir_mapping.terminology.answers import SILENT, answer, may_contradict
-from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, CodeTable
+from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, CodeTable, KnownBy
 from scoring.builder import excerpt
 from scoring.chart import Airway, CodeStatus, CodeStatusEntry
+from scoring.code_status import in_force
 from scoring.periods import next_after
 
 FULL, LIMITED, UNREAD = CodeStatus.FULL, CodeStatus.LIMITED, CodeStatus.UNREAD
@@ -48,17 +58,27 @@ class _Stated(NamedTuple):
 
 def add_code_status(mapper: Mapper, rows: dict[str, list[FlowsheetRow]]) -> None:
     record = mapper.record
+    charted = [row for name in sorted(CODE_STATUS_QUESTIONS) for row in rows.get(name, ())]
+    observed = [(row, entry) for row in charted if (entry := _observed(mapper, row))]
     found = [
         *(
             (entry, False)
-            for name in CODE_STATUS_QUESTIONS
-            for row in rows.get(name, ())
-            if (entry := _observed(mapper, row))
+            for row, entry in observed
+            if row.concept.known_by is not KnownBy.LIKENESS
         ),
+        *mapper.read_each(record.all(Condition), lambda condition: _listed(mapper, condition)),
         *mapper.read_each(record.all(ServiceRequest), lambda request: _ordered(mapper, request)),
         *mapper.read_each(record.all(Flag), lambda flag: _flagged(mapper, flag)),
         *mapper.read_each(record.all(Consent), lambda consent: _consented(mapper, consent)),
         *mapper.read_each(record.all(Procedure), lambda procedure: _performed(mapper, procedure)),
+    ]
+    # A row that may not be the code status matters only if it would change the one that stands.
+    certain = [entry for entry, _ in found]
+    found += [
+        (replace(entry, status=UNREAD, text=excerpt(named_rows.quoted(row))), False)
+        for row, entry in observed
+        if row.concept.known_by is KnownBy.LIKENESS
+        and entry.status is not _status_at(row.time, certain, mapper)
     ]
     starts = sorted(entry.start for entry, _ in found if entry.start)
     for entry, revoked in found:
@@ -87,6 +107,11 @@ def meaning(code: CodeableConcept, codes: CodeTable, refused: bool = False) -> C
     if refused and stated:
         return LIMITED if stated is FULL else UNREAD
     return stated
+
+
+def _status_at(time: datetime, entries: list[CodeStatusEntry], mapper: Mapper) -> CodeStatus:
+    standing = in_force(entries, mapper.stay, time)
+    return standing.status if standing else FULL
 
 
 def _is_life_support(code: CodeableConcept, codes: CodeTable) -> bool:
@@ -154,6 +179,20 @@ def _flagged(mapper: Mapper, flag: Flag) -> tuple[CodeStatusEntry, bool] | None:
     return _entry(mapper, flag, stated, flag.period.start, flag.period.end)
 
 
+def _listed(mapper: Mapper, condition: Condition) -> tuple[CodeStatusEntry, bool] | None:
+    """A limit may stand on the problem list. A full code there is never taken to lift one."""
+    status = meaning(condition.code, mapper.codes)
+    if status is None or status is FULL or not is_current(mapper, condition):
+        return None
+    if condition.code.label.strip().upper() == "CMO":  # also cystoid macular oedema
+        status = UNREAD
+    start, text = (
+        mapper.time(recorded_at(mapper, condition)),
+        _Stated(status, condition.code).unread_text,
+    )
+    return CodeStatusEntry(status=status, start=start, source=condition.source, text=text), False
+
+
 def _performed(mapper: Mapper, procedure: Procedure) -> tuple[CodeStatusEntry, bool] | None:
     """Comfort care and the withdrawal of life support are also recorded as Procedures."""
     status, period = meaning(procedure.code, mapper.codes), procedure.performed_period
@@ -180,8 +219,13 @@ def _consented(mapper: Mapper, consent: Consent) -> tuple[CodeStatusEntry, bool]
     settled = [pair for pair in kinds if pair[0].status is not UNREAD][:1]
     provisions = list(_provisions(mapper, root, root.type, root.period))
     readable = [pair for pair in provisions if pair[0].status is not UNREAD]
+    unanswered = [
+        (_Stated(UNREAD, code), root.period)
+        for code in root.code
+        if _is_unknown(code, mapper.codes)
+    ]
     stated, period = max(
-        (readable or settled) if settled else (provisions or kinds),
+        (readable or unanswered or settled) if settled else (provisions or kinds),
         key=lambda pair: (_covers(mapper, pair[1], mapper.window.end), pair[0].rank),
         default=(None, root.period),
     )
@@ -200,6 +244,11 @@ def _provisions(
         opposite = {"deny": "permit", "permit": "deny"}.get(kind, "")
         within = Period(exception.period.start or period.start, exception.period.end or period.end)
         yield from _provisions(mapper, exception, exception.type or opposite, within)
+
+
+def _is_unknown(code: CodeableConcept, codes: CodeTable) -> bool:
+    """Return whether a provision names neither a status nor a treatment, as "Unknown" does not."""
+    return not (codes.find(code) or codes.answer("code_status", code) not in ("", SILENT))
 
 
 def _is_cpr(code: CodeableConcept, codes: CodeTable) -> bool:

@@ -6,6 +6,7 @@ from fhir_mapping.chart.mapper import Mapper
 from fhir_mapping.r4.datatypes import CodeableConcept, codes_of
 from fhir_mapping.r4.resources import Condition
 from fhir_mapping.site import Site
+from fhir_mapping.terminology.answers import SILENT
 from fhir_mapping.terminology.concepts import SYSTEMS
 from scoring.builder import excerpt
 from scoring.chart import Diagnosis, Timing
@@ -13,6 +14,7 @@ from scoring.diagnoses import Terminology, categories
 from scoring.features.charlson import WEIGHTS
 
 _NOT_ESTABLISHED = {"refuted", "entered-in-error", "differential", "ruled out"}
+_NOT_NOW = _NOT_ESTABLISHED | {"inactive", "resolved"}
 _SUSPECTED = {"provisional", "unconfirmed", "suspected"}
 _OF_A_VISIT = {"encounter-diagnosis", "billing", "discharge"}
 _ASSERTED_DATE = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
@@ -34,13 +36,15 @@ def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
     if verdicts & _SUSPECTED:
         timing = Timing.PROVISIONAL if timing is Timing.DAY_ONE else None
     if (found := _categories(condition.code, mapper.site)) is None:
+        if mapper.codes.answer("order", condition.code) != SILENT:  # a code status
+            return None
         mapper.report.unmapped.append(Unmapped("Condition", condition.code))
         if text and timing in (Timing.HISTORY, Timing.DAY_ONE):
             mapper.builder.add_unread("diagnosis", None, text, condition.source)
         return None
     if timing is Timing.DISCHARGE and WEIGHTS.keys() & found:
         mapper.drop("diagnosis", DropReason.DISCHARGE_CODE, condition.source)
-    known = _first_known(mapper, condition)
+    known = recorded_at(mapper, condition)
     return Diagnosis(found, timing, condition.source, text, mapper.time(known)) if timing else None
 
 
@@ -58,7 +62,23 @@ def _onset(condition: Condition) -> str:
     return condition.onset_date_time or condition.onset_period.start
 
 
-def _first_known(mapper: Mapper, condition: Condition) -> str:
+def is_current(mapper: Mapper, condition: Condition) -> bool:
+    """Return whether it is on the problem list or was recorded in this admission, and still holds.
+
+    An undated code of an admission is assigned after discharge.
+    """
+    states = (condition.verification_status,)
+    if {word.lower() for state in states for word in (*state.codes, *state.wordings)} & _NOT_NOW:
+        return False
+    kinds = codes_of(condition.category)
+    if "problem-list-item" in kinds or not (kinds & _OF_A_VISIT or condition.encounter.reference):
+        return True
+    recorded = mapper.time(condition.recorded_date)
+    return recorded is not None and recorded >= mapper.arrival
+
+
+def recorded_at(mapper: Mapper, condition: Condition) -> str:
+    """Return when it was first known, as written."""
     asserted = (e.value_date_time for e in condition.extension if e.url == _ASSERTED_DATE)
     recorded = filter(None, (condition.recorded_date, *asserted))
     return min(recorded, key=mapper.clock.latest, default=_onset(condition))
@@ -66,7 +86,7 @@ def _first_known(mapper: Mapper, condition: Condition) -> str:
 
 def _timing(mapper: Mapper, condition: Condition) -> Timing | None:
     """None for one that was not known by the end of the day."""
-    known, onset = _first_known(mapper, condition), _onset(condition)
+    known, onset = recorded_at(mapper, condition), _onset(condition)
     if known and mapper.clock.earliest(known) > mapper.window.end:
         return None
     other_visit = mapper.start_of_other(condition.encounter)

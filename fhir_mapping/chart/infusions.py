@@ -56,8 +56,16 @@ def drug_in(names: list[CodeableConcept], codes: CodeTable) -> Drug | None:
     return coded if coded and drugs.is_for_the_circulation(wording) else drugs.drug(wording)
 
 
+def is_unidentified(names: list[CodeableConcept], codes: CodeTable) -> bool:
+    """Return whether a product has only a code that is not known, and no name."""
+    return any(name.coding for name in names) and not any(n.label or codes.find(n) for n in names)
+
+
 def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None) -> _Entry | None:
-    drug = drug_in(product_names(given, mapper.record), mapper.codes)
+    names = product_names(given, mapper.record)
+    drug = drug_in(names, mapper.codes)
+    if not drug and given.status not in _NOT_GIVEN and is_unidentified(names, mapper.codes):
+        _doubt_unidentified(mapper, given, names)
     routes = given.dosage.route.wordings
     if not drug or given.status in _NOT_GIVEN or not all(map(drugs.is_for_the_circulation, routes)):
         return None
@@ -82,6 +90,21 @@ def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None
             mapper.builder.add_unread(drug, at, text, given.source, DropReason.NO_RATE)
     infusion = Infusion(drug=drug, start=start, end=end, rate_ug_kg_min=rate, source=given.source)
     return _Entry(infusion, stopped, running)
+
+
+def _doubt_unidentified(
+    mapper: Mapper, given: MedicationAdministration, names: list[CodeableConcept]
+) -> None:
+    """An infusion that is dosed by mass and time may be a vasopressor."""
+    value, unit = _rate(given.dosage)
+    start = mapper.time(given.effective_date_time or given.effective_period.start)
+    end, window = mapper.time(given.effective_period.end), mapper.window
+    if not (value and _PER_TIME.search(unit)) or (end and end < window.measured_since):
+        return
+    if start and (end or given.status == "in-progress"):
+        start = max(start, window.measured_since)
+    text = f"{max(map(values.label, names))} at {value:g} {unit}"
+    mapper.builder.add_unread("vasopressor", start, text, given.source, DropReason.NO_NAME)
 
 
 def _rate(dosage: Dosage) -> tuple[float | None, str]:

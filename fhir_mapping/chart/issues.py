@@ -22,6 +22,8 @@ class DropReason(StrEnum):
     NO_UNIT = "no unit"
     NOT_UNDERSTOOD = chart.NOT_UNDERSTOOD
     ONLY_ORDERED = "ordered, with no airway or oxygen device charted"
+    NOT_MAPPED = "named like this, under a code that is not mapped"
+    NO_NAME = "a drug with an unknown code and no name"
     NO_TIME = "no time"
     DATE_ONLY = "a date that may lie outside day 1"
     NOT_ARTERIAL = "not known to be arterial"

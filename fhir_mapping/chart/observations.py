@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import FlowsheetRow, Mapper
+from fhir_mapping.chart.named_rows import without_uncertain
+from fhir_mapping.chart.recognition import concept_of
 from fhir_mapping.chart.values import Valued
 from fhir_mapping.r4.datatypes import Reference
 from fhir_mapping.r4.resources import Observation
@@ -25,33 +27,14 @@ from fhir_mapping.terminology.concepts import (
 RETRACTED = {"entered-in-error", "cancelled"}
 AIRWAY_STATES = {"airway", "oxygen_device", "ventilator_mode"}
 """With a period, these describe all of it."""
-_QUESTIONS = {
-    "code_status": Concept("code_status_order"),
-    "activity": Concept("activity"),
-    "airway": Concept("oxygen_device"),
-}
-_HOSPICE_CARE = "385763009"
 _MATURITY = {"registered": -1, "preliminary": -1, "amended": 1, "corrected": 1}
 _OUTLAST_THE_DAY = CODE_STATUS_QUESTIONS | {"dosing_weight", "weight"}
 _IN_DOUBT_IF_UNPLACED = {*VARIABLES, *AIRWAY_STATES, "activity"} - {"height", "weight"}
 
 
-def concept_of(part: Valued, codes: CodeTable) -> Concept | None:
-    return codes.find(part.code) or _question_answered(part, codes)
-
-
-def _question_answered(part: Valued, codes: CodeTable) -> Concept | None:
-    """An answer such as "not for resuscitation" speaks for itself, whatever the question's code."""
-    value = part.value_codeable_concept
-    if value is None or _HOSPICE_CARE in value.codes:  # which may be just a discharge plan
-        return None
-    answer = codes.find(value)
-    return _QUESTIONS.get(answer.name) if answer and answer.answer else None
-
-
 def is_of_use(observation: Observation, codes: CodeTable) -> bool:
     for part in parts_of(observation, codes) if observation.component else (observation,):
-        if (concept := concept_of(part, codes)) and concept is not IGNORED:
+        if (concept := concept_of(part, codes, observation)) and concept is not IGNORED:
             return True
     return bool(observation.has_member)
 
@@ -76,7 +59,7 @@ def find_rows(mapper: Mapper) -> dict[str, list[FlowsheetRow]]:
     def read(observation: Observation) -> None:
         text = observation.effective_date_time
         for part in parts_of(observation, codes) if observation.component else (observation,):
-            concept = concept_of(part, codes)
+            concept = concept_of(part, codes, observation)
             if concept is None or concept is IGNORED:
                 continue
             time = latest(text) if len(text) > DATE_LENGTH else None
@@ -94,7 +77,7 @@ def find_rows(mapper: Mapper) -> dict[str, list[FlowsheetRow]]:
         for coding in row.part.code.coding:
             if concept := codes.concepts.get((coding.system, coding.code)):
                 _doubt(mapper, concept, row.time, row.part, row.source, why)
-    return in_force
+    return without_uncertain(mapper, in_force)
 
 
 def _doubt(

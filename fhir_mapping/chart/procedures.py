@@ -19,6 +19,7 @@ from fhir_mapping.r4.resources import (
 )
 from fhir_mapping.terminology.answers import NO_AIRWAY, SILENT, answer
 from fhir_mapping.terminology.concepts import CodeTable, Concept
+from fhir_mapping.terminology.names import Strength, best_match, name_of
 from fhir_mapping.terminology.vocabulary import mentions
 from scoring.chart import Airway, Episode
 from scoring.ventilation import ChartedAs, VentilationFact, is_recent
@@ -96,6 +97,8 @@ def treatment(
     if concept := codes.find(code):
         denied = concept.name == "airway" and answer("oxygen_device", code.text) == SILENT
         return _UNREAD if denied else concept
+    if (match := best_match(name_of(code), "Procedure")) and match.concept.name == "crrt":
+        return match.concept if match.strength >= Strength.SHORT else None
     is_about = any(mentions("ventilation_topic", name) for name in code.wordings)
     named = codes.answer("oxygen_device", code)
     if named == SILENT:

@@ -1,19 +1,21 @@
 """The rows of the code map that a site is given to edit, added up over a sample."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from statistics import median_low
 
 from msgspec import Struct
 
 from fhir_mapping.doctor.sightings import Sighting
-from fhir_mapping.doctor.suggestions import named_concept, objection
 from fhir_mapping.terminology.code_maps import possible_answers
-from fhir_mapping.terminology.concepts import CodeTable, Concept, Key
+from fhir_mapping.terminology.concepts import CodeTable, Key, KnownBy
 
 SIGHTINGS_KEPT = 200
 SETTING = "setting:"
 """The system of a row that only reports an entry in the settings that matches nothing."""
+READ_BY_NAME = "read by name"
+MAY_BE = "may be"
+"""Begins the remark of a row that keeps an input in doubt until it is mapped or ignored."""
 
 
 class MapRow(Struct, frozen=True, kw_only=True):
@@ -49,12 +51,13 @@ class MapRows:
             if self._counts[sighting.key] <= SIGHTINGS_KEPT:
                 self._kept[sighting.key].append(sighting)
 
-    def rows(self, supplied: Set[str]) -> list[MapRow]:
-        """Return them with the most useful first. `supplied` concepts have a code already."""
+    def rows(self, _supplied: object = ()) -> list[MapRow]:
+        """Return them with the most useful first."""
         return sorted(
-            (self._row(key, supplied) for key in self._kept),
+            (self._row(key) for key in self._kept),
             key=lambda r: (
                 -(r.would_gain or 0),
+                not r.remark.startswith(MAY_BE),
                 not r.concept,
                 not r.remark,
                 -r.count,
@@ -62,16 +65,13 @@ class MapRows:
             ),
         )
 
-    def _row(self, key: Key, supplied: Set[str]) -> MapRow:
+    def _row(self, key: Key) -> MapRow:
         seen, kept = self._kept[key][0], self._kept[key]
         units = Counter(each.unit for each in kept if each.number is not None)
         unit = max(units, key=units.__getitem__, default="")
         numbers = [each.number for each in kept if each.number is not None and each.unit == unit]
         typical = median_low(numbers) if numbers else None
-        concept, remark = suggested(seen), ""
-        issue = objection(Concept.parse(concept), unit, typical)
-        if concept in supplied:
-            issue = issue or "another code supplies that"
+        concept, remark = _taken_for(kept)
         if seen.question:
             allowed = ", ".join(possible_answers(seen.question))
             is_whole = not seen.display.endswith("…")
@@ -79,20 +79,32 @@ class MapRows:
         return MapRow(
             system=key[0],
             code=key[1],
-            concept="" if issue else concept,
+            concept=concept,
+            unit=seen.concept.unit if concept and seen.concept else "",
             display=seen.display,
             seen_in=f"{seen.seen_in}: {seen.question}" if seen.question else seen.seen_in,
             count=self._counts[key],
-            would_gain=self._gains[key] if concept or seen.question else None,
+            would_gain=self._gains[key] if concept or remark else None,
             seen_unit=unit,
             median=typical,
-            remark=f"named like {concept}, but {issue}" if issue else remark,
+            remark=remark,
         )
 
 
 def suggested(seen: Sighting) -> str:
     """Return the concept that a code's name suggests. What a wording means is never guessed."""
-    return "" if seen.question else named_concept(seen.display or seen.key[1], seen.seen_in)
+    return str(seen.concept or "")
+
+
+def _taken_for(sightings: list[Sighting]) -> tuple[str, str]:
+    """Return a code's concept and remark. The concept is filled in only if no row left a doubt."""
+    found = Counter(each.concept for each in sightings if each.concept)
+    if not found:
+        return "", ""
+    [(usual, _)] = found.most_common(1)
+    if any(c.known_by not in (KnownBy.CODE, KnownBy.NAME) or str(c) != str(usual) for c in found):
+        return "", f"{MAY_BE} {usual}: map it, or write ignore"
+    return str(usual), READ_BY_NAME if usual.known_by is KnownBy.NAME else ""
 
 
 def mapped_already(codes: CodeTable) -> Iterator[MapRow]:

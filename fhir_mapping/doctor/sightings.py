@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason
-from fhir_mapping.chart.observations import concept_of
-from fhir_mapping.chart.procedures import is_icd
+from fhir_mapping.chart.procedures import is_icd, treatment
+from fhir_mapping.chart.recognition import concept_of
 from fhir_mapping.r4.datatypes import CodeableConcept
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import (
@@ -25,7 +25,8 @@ from fhir_mapping.r4.times import has_time_of_day
 from fhir_mapping.site import Site
 from fhir_mapping.stays.outcomes import disposition, hospital_encounter, outcome
 from fhir_mapping.terminology.answers import SILENT
-from fhir_mapping.terminology.concepts import SYSTEMS, CodeTable, Key, wording_key
+from fhir_mapping.terminology.concepts import SYSTEMS, CodeTable, Concept, Key, KnownBy, wording_key
+from fhir_mapping.terminology.names import best_match
 from fhir_mapping.terminology.note_codes import note_kind
 from scoring.chart import AdmissionType, Chart, Stay
 
@@ -40,14 +41,17 @@ class Sighting(NamedTuple):
     """What it answers, if it is a value and not the name of something."""
     unit: str = ""
     number: float | None = None
+    concept: Concept | None = None
+    """What it was taken for, by its name."""
 
 
 def observation_codes(observations: Iterable[Observation], codes: CodeTable) -> Iterator[Sighting]:
     for observation in observations:
         parts: list[values.Valued] = [observation, *observation.component]
         for part in parts:
-            if concept_of(part, codes) is None and values.as_concept(part):
-                seen = _code("Observation", part.code)
+            concept = concept_of(part, codes, observation)
+            if not (concept and concept.known_by is KnownBy.CODE) and values.as_concept(part):
+                seen = _code("Observation", part.code)._replace(concept=concept)
                 yield seen._replace(unit=values.unit(part), number=values.plain_number(part))
 
 
@@ -69,12 +73,13 @@ def other_codes(record: Record, codes: CodeTable) -> Iterator[Sighting]:
         *(("DocumentReference", document.type) for document in documents),
     ]
     for seen_in, code in (
-        *(each for each in treatments if not codes.answer("oxygen_device", each[1])),
+        *(each for each in treatments if not _is_a_known_treatment(each[1], codes)),
         *(each for each in orders if codes.answer("order", each[1]) == SILENT),
         *(each for each in types if each[1].coding and not _is_standard(each[1])),
     ):
         if codes.find(code) is None:
-            yield _code(seen_in, code)
+            match = best_match(code.label, seen_in)
+            yield _code(seen_in, code)._replace(concept=match.concept if match else None)
 
 
 def unread_wordings(chart: Chart, record: Record, codes: CodeTable) -> Iterator[Sighting]:
@@ -103,6 +108,11 @@ def unread_encounters(stay: Stay, record: Record, site: Site) -> Iterator[Sighti
         yield _answer("Encounter", "admission_type", priority)
     if admission.period.end and outcome(record, stay, site).died_in_hospital is None:
         yield _answer("Encounter", "disposition", disposition(admission))
+
+
+def _is_a_known_treatment(code: CodeableConcept, codes: CodeTable) -> bool:
+    concept = treatment(code, codes)
+    return bool(codes.answer("oxygen_device", code) or (concept and concept.name != "unread"))
 
 
 def _kind_of(procedure: Procedure) -> str:

@@ -10,6 +10,7 @@ from fhir_mapping.chart.issues import MappingReport
 from fhir_mapping.chart.mapper import Mapper
 from fhir_mapping.chart.medications import taken_at_home
 from fhir_mapping.chart.notes import admission_notes, binary_of, renditions
+from fhir_mapping.chart.recognition import concept_of
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import (
     FhirError,
@@ -32,7 +33,9 @@ from fhir_mapping.r4.resources import (
     Specimen,
 )
 from fhir_mapping.site import Site
+from fhir_mapping.terminology.concepts import IGNORED, KnownBy
 from scoring.chart import Source, Stay
+from scoring.variables import BLOOD_TESTS
 
 Wanted: TypeAlias = tuple[type[Resource], Reference | None]
 
@@ -74,7 +77,7 @@ def read(client: FhirClient, record: Record, wanted: Iterable[Wanted]) -> int:
 
 def for_scores(record: Record, site: Site, period: SearchPeriod) -> Iterator[Wanted]:
     for observation in record.all(Observation):
-        sampled = observation.specimen and site.codes.name(observation.code) in _NEED_A_SPECIMEN
+        sampled = observation.specimen and _needs_its_specimen(observation, site)
         if (sampled or observation.has_member) and period.holds(observation):
             yield Specimen, observation.specimen
             yield from ((Observation, member) for member in observation.has_member)
@@ -82,6 +85,13 @@ def for_scores(record: Record, site: Site, period: SearchPeriod) -> Iterator[Wan
         yield Medication, given.medication_reference
     for use in record.all(DeviceUseStatement):
         yield Device, use.device
+
+
+def _needs_its_specimen(observation: Observation, site: Site) -> bool:
+    """Most codes say that a test is of blood. A name such as "Creatinine" does not."""
+    concept = concept_of(observation, site.codes) or IGNORED
+    is_named_test = concept.known_by is not KnownBy.CODE and concept.variable in BLOOD_TESTS
+    return is_named_test or concept.name in _NEED_A_SPECIMEN
 
 
 def hidden_sources(client: FhirClient | None, record: Record) -> Iterator[Source]:

@@ -65,6 +65,12 @@ def may_contradict(question: str, text: str, stated: str) -> bool:
     return has_denial(meanings) or agreed(question, {stated, *others}) != stated
 
 
+def holds_a_finding(question: str, text: str) -> bool:
+    """Return whether some of these words would answer the question, if they stood alone."""
+    terms = filter(is_finding, _meanings(question, text[:_LONGEST_ANSWER]))
+    return any(_decide(question, {term}) not in ("", SILENT) for term in terms)
+
+
 def readings(question: str, found: str) -> dict[Variable, float]:
     """Return the numbers in an answer to a scale. One such as "E1VTM1" holds several."""
     pairs = (part.rpartition("=") for part in found.split() if found != SILENT)

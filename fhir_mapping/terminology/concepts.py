@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from enum import Enum, auto
 from functools import cache
 from typing import TypeAlias
 
@@ -57,6 +58,16 @@ _REFINEMENTS = {
 }
 
 
+class KnownBy(Enum):
+    CODE = auto()
+    NAME = auto()
+    """The row's name is certain, and its value fits. It is read."""
+    SCALE = auto()
+    """Its name is that of a scale's part only if it was charted with the rest of that scale."""
+    LIKENESS = auto()
+    """It may be the concept. It is not read, and puts the input in doubt."""
+
+
 class Concept(Struct, frozen=True):
     """Written `name`, or `name:answer` for a code that is itself an answer (`airway:invasive`)."""
 
@@ -64,6 +75,7 @@ class Concept(Struct, frozen=True):
     answer: str = ""
     unit: str = ""
     """The unit of a value that states none; for a mode sent as a number, those numbers' system."""
+    known_by: KnownBy = KnownBy.CODE
 
     @classmethod
     def parse(cls, written: str, unit: str = "") -> "Concept":

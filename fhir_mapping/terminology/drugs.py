@@ -2,18 +2,29 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 
 from scoring.chart import Drug
 
 _DRUGS = {
-    Drug.NOREPINEPHRINE: "nor ?epinephrine|noradrenalin|levophed",
-    Drug.EPINEPHRINE: "epinephrine|adrenalin",
-    Drug.DOPAMINE: "dopamin",
-    Drug.DOBUTAMINE: "dobutamin",
-    Drug.PHENYLEPHRINE: "phenylephrine|neo ?synephrine",
+    Drug.NOREPINEPHRINE: r"nor ?epi|nor ?adrenalin|norad\b|noradr|levophed|arterenol",
+    Drug.EPINEPHRINE: "epine(ph|f)rin|adrenalin|suprarenin",
+    Drug.DOPAMINE: "dopamin|intropin",
+    Drug.DOBUTAMINE: "dobutamin|dobutrex",
+    Drug.PHENYLEPHRINE: "phenylephrin|neo ?syn|vazculep|biorphen",
     Drug.VASOPRESSIN: "vasopressin|vasostrict|pitressin|argipressin",
     Drug.OTHER_VASOACTIVE: "milrinone|primacor|giapreza|angiotensin ii(?! (receptor|antag|block))",
 }
+# These are also parts of other names, such as "L-dopa" and "Neo-Polycin", so they must stand alone.
+_SHORTHAND = {
+    Drug.NOREPINEPHRINE: "levo|ne|nad",
+    Drug.EPINEPHRINE: "epi",
+    Drug.DOPAMINE: "dopa",
+    Drug.DOBUTAMINE: "dobut|dobuta",
+    Drug.PHENYLEPHRINE: "neo|phenyl",
+    Drug.VASOPRESSIN: "vaso|avp",
+}
+_AFTER_SHORTHAND = r"( (gtts?|drip|inf|infusion|iv|in|\d+|mg|mcg|units?|ml|kg|min|hr?|ns|d5w?))*"
 _NOT_FOR_THE_CIRCULATION = re.compile(
     r"caine|racemic|racepi|ophth|\beye|nasal|topical|inhal|\bneb|\boral|tablet|epidural|irrigat"
     r"|auto ?inject|intramusc|subcut"
@@ -26,7 +37,11 @@ def drug(name: str) -> Drug | None:
     name = _plain(name)
     if _NOT_FOR_THE_CIRCULATION.search(name):
         return None
-    return next((d for d, names in _DRUGS.items() if re.search(rf"\b({names})", name)), None)
+    in_full = (d for d, names in _DRUGS.items() if re.search(rf"\b({names})", name))
+    short = (
+        d for d, names in _SHORTHAND.items() if re.fullmatch(f"({names}){_AFTER_SHORTHAND}", name)
+    )
+    return next(chain(in_full, short), None)
 
 
 def is_for_the_circulation(route: str) -> bool:

@@ -44,6 +44,12 @@ def conversion(name: str, implied: str, unit: str = "", label: str = "") -> Conv
     return found.pop() if len(found) == 1 else None
 
 
+@lru_cache(maxsize=1024)
+def is_known(unit: str) -> bool:
+    """Return whether this is a unit of anything in the table."""
+    return any(_spelling(unit) in spellings for spellings in _table().values())
+
+
 def infusion_rate(
     value: float, unit: str, weight_kg: float | None, drug: Drug = Drug.OTHER_VASOACTIVE
 ) -> float | None:

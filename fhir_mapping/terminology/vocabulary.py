@@ -8,13 +8,16 @@ punctuation that ends a clause, and `^` and `$` are the start and the end of the
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import product
+from typing import TypeAlias
 
 from msgspec import Struct, convert
 
+Phrases: TypeAlias = dict[tuple[str, ...], str]
+"""The meaning of each run of words."""
 UNKNOWN = "?"
 """The meaning of a word that is in no phrase."""
 
@@ -37,8 +40,8 @@ class _File(Struct, forbid_unknown_fields=True):
 
 
 class Vocabulary:
-    def __init__(self, *groups: str) -> None:
-        self._meanings = {phrase: meaning for g in groups for phrase, meaning in _group(g).items()}
+    def __init__(self, *groups: Phrases) -> None:
+        self._meanings = {phrase: meaning for group in groups for phrase, meaning in group.items()}
         self._words = {word for phrase in self._meanings for word in phrase}
         self._longest = max(map(len, self._meanings))
 
@@ -83,7 +86,19 @@ def alternatives(pattern: str) -> Iterator[list[str]]:
     return ([word for word in choice if word] for choice in product(*choices))
 
 
-vocabulary = cache(Vocabulary)
+def phrases(terms: Mapping[str, Iterable[str]]) -> Phrases:
+    """Write out the patterns that are listed for each meaning."""
+    return {
+        tuple(re.findall(r"\d+|[a-z]+|->|[^\s_]", " ".join(words))): meaning
+        for meaning, patterns in terms.items()
+        for pattern in patterns
+        for words in alternatives(pattern)
+    }
+
+
+@cache
+def vocabulary(*groups: str) -> Vocabulary:
+    return Vocabulary(*map(_group, groups))
 
 
 @lru_cache(maxsize=4096)
@@ -98,14 +113,9 @@ def questions() -> dict[str, Question]:
 
 
 @cache
-def _group(name: str) -> dict[tuple[str, ...], str]:
+def _group(name: str) -> Phrases:
     [terms] = (file.terms[name] for file in _files() if name in file.terms)
-    return {
-        tuple(re.findall(r"\d+|[a-z]+|->|[^\s_]", " ".join(words))): meaning
-        for meaning, patterns in terms.items()
-        for pattern in patterns
-        for words in alternatives(pattern)
-    }
+    return phrases(terms)
 
 
 @cache

@@ -9,9 +9,6 @@ from click.testing import CliRunner
 
 from cds_service.cli import main
 from cds_service.demo import ward
-from fhir_mapping.doctor.suggestions import named_concept
-from fhir_mapping.terminology import table
-from fhir_mapping.terminology.concepts import known_concepts
 from tests import resources as r
 from tests.fhir_server import running_server
 
@@ -24,7 +21,7 @@ NAMES = {
     "9269-2": ("Glasgow Coma Scale Score", 11, None),
     "2524-7": ("Lactic acid, whole blood", 4.2, "mmol/L"),
     "2951-2": ("Sodium", 131, "mmol/L"),
-    "2823-3": ("Kalium", 5.2, "mmol/L"),
+    "2823-3": ("Potassium, Radiometer", 5.2, "mmol/L"),
     "3094-0": ("BUN", 44, "mg/dL"),
     "6690-2": ("WBC", 21, "10*3/uL"),
 }
@@ -104,7 +101,7 @@ def test_one_edited_map_leads_from_local_codes_to_full_scores(run, tmp_path):
     found = read_map(tmp_path / "map.csv")
     assert [code for code, row in found.items() if not row["concept"]] == ["L2823-3", "alarm"]
     gains = {code: found[code]["would_gain"] for code in ("LICU", "L8867-4", "L2524-7", "alarm")}
-    assert gains == {"LICU": "1", "L8867-4": "1", "L2524-7": "0", "alarm": ""}
+    assert gains == {"LICU": "1", "L8867-4": "0", "L2524-7": "0", "alarm": ""}
     fill_in(tmp_path, {"L2823-3": "potassium"})
 
     mapped = run("score", local, "--format", "json", "--config", "site.toml")
@@ -226,39 +223,22 @@ def test_a_records_text_stays_text_and_no_map_is_overwritten(run, tmp_path):
     assert "new file" in run("doctor", name, "--map", "map.csv", fails=True)
 
 
-def test_a_match_by_name_alone_is_only_remarked(run, tmp_path):
-    doubtful = {
-        "unit": r.observation(r.coded(LOCAL, "unit", "Sodium"), 140, "mg"),
-        "implausible": r.observation(r.coded(LOCAL, "implausible", "Potassium"), 60, "mmol/L"),
-        "another code": r.observation(r.coded(LOCAL, "another code", "Pulse"), 60, "/min"),
+def test_the_map_says_what_scoring_made_of_each_name(run, tmp_path):
+    rows = {
+        "Pulse": (60, "/min", "heart_rate", "read by name"),
+        "Lactate, Radiometer": (9, "mmol/L", "", "may be lactate: map it, or write ignore"),
+        "Activity": (2, None, "", "may be braden_activity: map it, or write ignore"),
+        "Temp (Tube)": (37, "Cel", "", ""),
+        "GCS assessment required?": ("Yes", None, "", ""),
     }
-    name = save(
-        tmp_path / "a.json", [r.patient(), r.icu_encounter(end=50), *r.vitals(), *doubtful.values()]
-    )
+    local = [r.observation(r.coded(LOCAL, name, name), *row[:2]) for name, row in rows.items()]
+    name = save(tmp_path / "a.json", [r.patient(), r.icu_encounter(end=50), *r.vitals(), *local])
     run("doctor", name, "--map", "map.csv")
     found = read_map(tmp_path / "map.csv")
-    for why in doubtful:
-        assert found[why]["concept"] == ""
-        assert why in found[why]["remark"]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "Fetal heart rate",
-        "Sodium, urine",
-        "PA systolic",
-        "Respiratory rate (set)",
-        "Venous pO2",
-        "Lactate dehydrogenase",
-        "Bilirubin, direct",
-        "Hemoglobin A1c",
-        "Pain response",
-        "Skin temperature",
-    ],
-)
-def test_near_misses_are_not_suggested(name):
-    assert named_concept(name, "Observation") == ""
+    assert {name: (row["concept"], row["remark"]) for name, row in found.items()} == {
+        name: row[2:] for name, row in rows.items()
+    }
+    assert list(found)[:2] == ["Activity", "Lactate, Radiometer"]
 
 
 def test_a_billing_code_is_listed_but_not_suggested(run, tmp_path):
@@ -268,17 +248,6 @@ def test_a_billing_code_is_listed_but_not_suggested(run, tmp_path):
     name = save(tmp_path / "a.json", [r.patient(), r.icu_encounter(end=50), billed])
     [row] = json.loads(run("doctor", name, "--json"))["unmapped"]
     assert (row["code"], row["concept"]) == ("96.71", "")
-
-
-def test_a_name_inside_a_longer_one_is_not_taken_for_it():
-    assert named_concept("Arterial CO2 Pressure", "Observation") == "paco2"
-    assert (
-        named_concept("Non-invasive mechanical ventilation", "Procedure") == "airway:non-invasive"
-    )
-
-
-def test_every_suggestion_can_be_mapped_to():
-    assert {row["concept"] for row in table("concept_names.csv")} <= known_concepts()
 
 
 @pytest.mark.integration
