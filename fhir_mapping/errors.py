@@ -12,6 +12,8 @@ class FhirError(InputError):
 
     status: int | None = None
     """The HTTP status, where that is what failed."""
+    has_outcome = False
+    """Whether an OperationOutcome came with it. A gateway in front of the server sends none."""
 
     @property
     def is_outage(self) -> bool:

@@ -52,17 +52,20 @@ def failure(status: int, body: bytes, what: str, profile: Profile) -> FhirError:
         numbers = sorted(c for i in issues for c in i.details.codes if re.fullmatch(r"\d{4,5}", c))
         codes = ", ".join([f"HTTP {status}", *numbers[:3]])
         error = kind(f"the FHIR server {verb} {what} ({codes})")
-    error.status = status
+    error.status, error.has_outcome = status, bool(issues)
     return error
 
 
 def instead_of_results(outcome: OperationOutcome, what: str, profile: Profile) -> FhirError:
     """Return the error for an outcome that was sent where a Bundle should be."""
-    unsupported = any(issue.code == "not-supported" for issue in outcome.issue)
+    issues = outcome.issue
+    unsupported = any(issue.code == "not-supported" for issue in issues)
     failed = (RejectedError if unsupported else FhirError)(
         f"the FHIR server reported that {what} failed"
     )
-    return _too_costly(outcome.issue, what) or _epic_refusal(outcome.issue, what, profile) or failed
+    error = _too_costly(issues, what) or _epic_refusal(issues, what, profile) or failed
+    error.has_outcome = True
+    return error
 
 
 def check_outcome(outcome: OperationOutcome, what: str, profile: Profile) -> None:

@@ -17,7 +17,7 @@ from fhir_mapping.errors import (
     TooCostlyError,
 )
 from fhir_mapping.live import queries
-from fhir_mapping.live.offered import may_need_category, ruled_out, sources_in
+from fhir_mapping.live.offered import needs_category, ruled_out, sources_in
 from fhir_mapping.live.queries import Query
 from fhir_mapping.live.search import SearchPeriod, may_go_without_dates, search
 from fhir_mapping.site import Site
@@ -108,7 +108,10 @@ def _try_searches(
         return found
 
     results = attempt([queries.ENCOUNTERS, *queries.for_chart(site)])
-    if may_need_category(results[queries.DAY_OBSERVATIONS.name]):
+    failure = results[queries.DAY_OBSERVATIONS.name]
+    if needs_category(failure) or (failure and failure.status in (400, 403)):
+        if not needs_category(failure):  # so the settings must say it
+            results[queries.BY_DATE_ALONE] = failure
         del results[queries.DAY_OBSERVATIONS.name], results[queries.UNDATED.name]
         results |= attempt(queries.by_category_and_code(site.codes, client.vendor is Vendor.EPIC))
     for kind in queries.REFERRED_TO:

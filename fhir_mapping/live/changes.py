@@ -27,14 +27,14 @@ def may_have_changed(
     since = _server_time_ago(client, elapsed)
     if since is None:
         return True
-    look = partial(_has_news, client, checked_id(patient_id), site, period, since)
+    check = partial(_has_changes, client, checked_id(patient_id), site, period, since)
     others = [q for q in queries.for_chart(site) if q is not queries.DAY_OBSERVATIONS]
     # Late results are the usual change, and one that is found makes the other searches needless.
     for some in (
         [queries.DAY_OBSERVATIONS],
         [query for query in others if not ruled_out(client, query)],
     ):
-        if any(client.gather([partial(look, query) for query in some])):  # or any failure
+        if any(client.gather([partial(check, query) for query in some])):  # or any failure
             return True
     return False
 
@@ -54,7 +54,7 @@ def has_late_observations(
     except FhirError:
         return False
     stamped = (r for r in found if r.meta and r.meta.last_updated)
-    return any(_is_news(resource, site, period, since) for resource in stamped)
+    return any(_is_change(resource, site, period, since) for resource in stamped)
 
 
 def _server_time_ago(client: FhirClient, elapsed: timedelta) -> datetime | None:
@@ -64,7 +64,7 @@ def _server_time_ago(client: FhirClient, elapsed: timedelta) -> datetime | None:
     return client.server_time - elapsed - MARGIN if client.server_time else None
 
 
-def _has_news(
+def _has_changes(
     client: FhirClient,
     patient_id: str,
     site: Site,
@@ -73,7 +73,7 @@ def _has_news(
     query: Query,
 ) -> bool:
     pages = client.pages(query.kind, _parameters(client, patient_id, period, since, query))
-    return any(_is_news(r, site, period, since) for page in pages for r in page.resources)
+    return any(_is_change(r, site, period, since) for page in pages for r in page.resources)
 
 
 def _parameters(
@@ -88,7 +88,7 @@ def _parameters(
     return parameters
 
 
-def _is_news(resource: Resource, site: Site, period: SearchPeriod, since: datetime) -> bool:
+def _is_change(resource: Resource, site: Site, period: SearchPeriod, since: datetime) -> bool:
     if not isinstance(resource, Clinical):
         return False
     if isinstance(resource, Observation) and not is_of_use(resource, site.codes):

@@ -28,12 +28,14 @@ _HELD_IN = {
 
 def ruled_out(client: FhirClient, query: Query) -> NotOfferedError | None:
     """Return why a search need not be sent, if the settings or the server's statement say so."""
-    kind = query.kind.__name__
+    kind, declared = query.kind.__name__, client.profile.not_offered
+    if query in (queries.DAY_OBSERVATIONS, queries.UNDATED) and queries.BY_DATE_ALONE in declared:
+        return NotOfferedError("the settings say that Observations need a category or a code")
     if query.need is Need.REQUIRED:
         return None
-    if query.name in client.profile.not_offered:
+    if query.name in declared:
         return NotOfferedError(f"the settings say that {query.what} is not offered")
-    if query.undated and (client.vendor or queries.UNDATED.name in client.profile.not_offered):
+    if query.undated and (client.vendor or queries.UNDATED.name in declared):
         return NotOfferedError("the vendor or the settings rule out a search for undated rows")
     # Statements often leave out parameters that work, so only a missing type is believed.
     if not client.offers(kind):
@@ -48,11 +50,16 @@ def lacking(client: FhirClient) -> frozenset[str]:
     return declared | {queries.INFUSIONS.name} if client.vendor is Vendor.EPIC else declared
 
 
-def may_need_category(failure: FhirError | None) -> bool:
-    """Return whether day 1's search may have failed for being too wide. Some forbid it outright."""
-    if failure is None or isinstance(failure, NotFoundError):
+def needs_category(failure: FhirError | None) -> bool:
+    """Return whether the server itself, or the settings, refused a day's search as too wide.
+
+    A gateway's bare error does not count, since the narrower searches can miss a row.
+    """
+    if isinstance(failure, NotOfferedError | TooCostlyError):
+        return True
+    if failure is None or not failure.has_outcome or isinstance(failure, NotFoundError):
         return False
-    return isinstance(failure, RejectedError | TooCostlyError) or failure.status in (400, 403)
+    return isinstance(failure, RejectedError) or failure.status in (400, 403)
 
 
 def sources_in(names: Iterable[str]) -> set[Source]:

@@ -50,7 +50,7 @@ class Query:
     need: Need = Need.IF_OFFERED
     filter: tuple[str, str] | None = None
     dated_by: str = ""
-    """The parameter by which the server, though no template, can be asked for day 1 alone."""
+    """The parameter by which the server, though no template, can be asked for one day alone."""
     before_icu: bool = False
     """Whether the dates are instead those of the admission's days before ICU."""
     undated: bool = False
@@ -155,12 +155,13 @@ OTHER_CATEGORIES = tuple(map(_category, ("exam", "therapy", "activity", "procedu
 EPIC_CATEGORIES = (_category("LDA-assessment"), replace(_category("LDA"), dated_by=""))
 """Lines, drains and airways. An airway that is still in place may be older than the day."""
 BY_CODE = "Observation?code"
+BY_DATE_ALONE = "Observation?date"
 REFERRED_TO = ("Location", "Medication", "Device", "Specimen", "Binary")
 MAY_BE_LACKING = frozenset(
     query.name
     for query in (*BESIDE_OBSERVATIONS, UNDATED, *CATEGORIES, *OTHER_CATEGORIES, *EPIC_CATEGORIES)
     if query.need is not Need.REQUIRED
-) | {BY_CODE, *REFERRED_TO}
+) | {BY_CODE, BY_DATE_ALONE, *REFERRED_TO}
 TYPES_READ = (
     *("Patient", "Encounter", "Observation"),
     *(query.kind.__name__ for query in BESIDE_OBSERVATIONS),
@@ -195,7 +196,7 @@ def earlier_weights(table: CodeTable) -> tuple[Query, ...]:
 
 @lru_cache(maxsize=8)
 def by_category_and_code(table: CodeTable, is_epic: bool) -> tuple[Query, ...]:
-    """Return day 1's searches for a server that will not search by patient and date alone.
+    """Return a day's searches for a server that will not search by patient and date alone.
 
     Epic files every vital sign and laboratory result under its category. Elsewhere an Observation
     may have any category or none, and no date, so every category and code is asked for both ways.

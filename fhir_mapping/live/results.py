@@ -7,7 +7,7 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.client.profile import Vendor
 from fhir_mapping.errors import FhirError, IncompleteError, NotOfferedError
 from fhir_mapping.live import queries
-from fhir_mapping.live.offered import lacking, may_need_category, ruled_out, sources_in
+from fhir_mapping.live.offered import lacking, needs_category, ruled_out, sources_in
 from fhir_mapping.live.prefetch import Prefetch
 from fhir_mapping.live.queries import Need, Query
 from fhir_mapping.live.search import SearchPeriod, search
@@ -44,7 +44,10 @@ class SearchResults:
         searches = self._as_offered(self._client, unanswered, period)
         fetch = partial(search, self._client, period)
         jobs: list[Callable[[], list[Bundle] | Resource | None]]
-        jobs = [*beside, *(partial(fetch, *each, begun) for each, begun in searches.items())]
+        jobs = [
+            *beside,
+            *(partial(fetch, *each, first_page) for each, first_page in searches.items()),
+        ]
         results = self._client.gather(jobs)
         for result in results[: len(beside)]:
             if isinstance(result, FhirError):
@@ -53,7 +56,7 @@ class SearchResults:
                 self._record.add(result)
         for (query, patient), result in zip(searches, results[len(beside) :], strict=True):
             self._take_from_server(query, patient, period, result)
-        if may_need_category(self.failures.get(queries.DAY_OBSERVATIONS)):
+        if needs_category(self.failures.get(queries.DAY_OBSERVATIONS)):
             del self.failures[queries.DAY_OBSERVATIONS]
             self.failures.pop(queries.UNDATED, None)
             self.ask(queries.by_category_and_code(self._site.codes, is_epic=False), period)
@@ -120,7 +123,7 @@ class SearchResults:
         offered = {}
         if searches:  # a complete prefetch needs no request, even for the CapabilityStatement
             self._lacking = lacking(client)
-        for (asked, patient), begun in searches.items():
+        for (asked, patient), first_page in searches.items():
             forms: Sequence[Query] = [asked]
             if asked is queries.DAY_OBSERVATIONS and client.vendor is Vendor.EPIC:
                 forms = queries.by_category_and_code(self._site.codes, is_epic=True)
@@ -129,7 +132,7 @@ class SearchResults:
                 if reason := ruled_out(client, query):
                     self.failures[query] = reason
                 elif not self._is_answered(query, patient, period):
-                    offered[query, patient] = begun
+                    offered[query, patient] = first_page
         return offered
 
     def _take_from_server(

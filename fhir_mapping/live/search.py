@@ -92,9 +92,9 @@ def search(
     period: SearchPeriod | None,
     query: Query,
     patient_id: str,
-    begun: Bundle | None,
+    prefetched: Bundle | None,
 ) -> list[Bundle]:
-    """Return every page. `begun` is a first page that was prefetched."""
+    """Return every page. `prefetched` is the first, if the caller sent it."""
     parameters = query.parameters(checked_id(patient_id))
     if period and query.dated_by:
         return _by_date(client, query, parameters, period.of_query(query))
@@ -105,7 +105,7 @@ def search(
     size = SHORT_HISTORY.get(query.name, SMALL_PAGE) if narrowings else query.page_size
     parts = [partial(_narrowed, client, query, parameters | each) for each in narrowings]
     try:
-        first = begun or client.first_page(query.kind, parameters | {"_count": str(size)})
+        first = prefetched or client.first_page(query.kind, parameters | {"_count": str(size)})
     except TooCostlyError:
         if not parts:
             raise
@@ -144,7 +144,7 @@ def _by_date(
 def may_go_without_dates(client: FhirClient, query: Query) -> bool:
     """Return whether a rejection may be of the dates alone. Both vendors date Observations.
 
-    Day 1's own search is first tried by category, which more servers insist on.
+    The day's own search is first tried by category, which more servers insist on.
     """
     return query.kind is not Observation or not (query is DAY_OBSERVATIONS or client.vendor)
 

@@ -6,12 +6,14 @@ import pytest
 
 from fhir_mapping import read_charts
 from fhir_mapping.client import FhirClient
+from fhir_mapping.client.profile import Profile
+from fhir_mapping.doctor.probe import probe
 from fhir_mapping.live import census
 from fhir_mapping.site import Site
 from tests import resources as r
 from tests.fhir_mapping.live.test_long_histories import NOW, hours_ago, live, note, order
 from tests.fhir_server import running_server
-from tests.vendors.plain import Plain, error
+from tests.vendors.plain import Plain, Reply, error
 from tests.vendors.repositories import InterSystems, Microsoft
 
 pytestmark = pytest.mark.integration
@@ -128,6 +130,21 @@ def test_a_search_that_is_forbidden_as_too_wide_is_made_by_category(all_dated, r
             else reply
         )
         assert read(front) == from_files
+
+
+def test_a_gateways_bare_refusal_of_the_wide_search_is_not_believed_without_a_setting(all_dated):
+    real, from_files = all_dated
+    with Plain(real) as front:
+        front.spoil = lambda request, reply: (
+            Reply(400, b"<html>Bad request</html>")
+            if request.path == "Observation" and not request.query.keys() & {"category", "code"}
+            else reply
+        )
+        assert "400" in read(front).unreadable
+        advice = list(probe(FhirClient(front.base), "p1", Site(), NOW))
+        assert '    not_offered = ["Observation?date"]' in advice
+        patient = live(front, profile=Profile(not_offered=frozenset(["Observation?date"])))
+        assert patient.chart(*patient.stays()) == from_files
 
 
 @pytest.mark.parametrize("missing", ["works", "ignored"])
