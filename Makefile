@@ -23,7 +23,7 @@ bench: .venv/developing .venv/peer/ready
 	$(BIN)/python -m benchmarks --peer .venv/peer/bin/python $(ONLY)
 
 load: .venv/developing
-	$(BIN)/python -m benchmarks.load
+	$(BIN)/python -m benchmarks.load $(ARGS)
 
 # Pins whatever .venv holds. Torch's "+cpu" is dropped, so that any build of that release fits.
 lock:

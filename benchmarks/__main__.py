@@ -5,15 +5,14 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import exports, hooks, traffic
+from benchmarks import exports, hooks, new_notes, traffic
 from benchmarks.figures import Figure
 
 
 def _notes(folder, peer):
-    from benchmarks.notes import longformer_seconds
+    from benchmarks import notes
 
-    timing, work = longformer_seconds(), "Longformer-base, a chunk of real length"
-    yield Figure(f"{work}, exact fp32", timing.exact, "stock transformers", timing.stock, 2)
+    return notes.figures(folder)
 
 
 def _evaluation(folder, peer):
@@ -34,6 +33,7 @@ PARTS = {
     "exports": exports.figures,
     "traffic": traffic.figures,
     "features": _features,
+    "new-notes": new_notes.figures,
     "notes": _notes,
     "evaluation": _evaluation,
 }

@@ -1,20 +1,20 @@
 """Longformer note scoring, against stock transformers padded to 512 tokens as the authors ran it.
 
-`python -m benchmarks.notes [FOLDER]` times the Longformer classifier in a folder. With none, it
-times one of the same size with random weights, which cost the same to multiply.
+`python -m benchmarks.notes FOLDER` times the Longformer classifier in a folder. `make bench` times
+one of the same size with random weights, which cost the same to multiply.
 """
 
 import random
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from transformers import AutoTokenizer, LongformerConfig, LongformerForSequenceClassification
 
+from benchmarks.figures import Figure
 from scoring.chart import Note, Section
 from scoring.notes import find_note_model
 from scoring.notes.classifier import load_classifier
@@ -34,13 +34,8 @@ class Timing(NamedTuple):
     exact: float
 
 
-def longformer_seconds(
-    folder: Path | None = None, count: int = 8, clock: Callable[[], float] = time.perf_counter
-) -> Timing:
+def longformer_seconds(folder: Path, count: int, clock: Callable[[], float]) -> Timing:
     """Fails unless the probabilities equal the stock ones."""
-    if folder is None:
-        with tempfile.TemporaryDirectory() as scratch:
-            return longformer_seconds(_random_longformer(Path(scratch)), count, clock)
     stock, tokenizer = load_classifier(folder)
     stock.to(best_device())
     ours = find_note_model(folder)
@@ -66,7 +61,7 @@ def longformer_seconds(
     return Timing(*(spent / count).tolist())
 
 
-def _random_longformer(folder: Path) -> Path:
+def random_longformer(folder: Path) -> Path:
     files = ("config.json", "tokenizer.json")
     tokenizer = AutoTokenizer.from_pretrained(model_folder("FacebookAI/roberta-base", files))
     torch.manual_seed(0)
@@ -85,7 +80,20 @@ def _synthetic_note(seed: int, tokens_in: Callable[[str], int]) -> Note:
     return note
 
 
+def figures(folder: Path, peer: str | None = None) -> Iterator[Figure]:
+    yield from _both_clocks(random_longformer(folder), count=8)
+
+
+def _both_clocks(folder: Path, count: int) -> Iterator[Figure]:
+    work, threads = "Longformer-base, a chunk of real length, exact fp32", torch.get_num_threads()
+    for method, clock, used in (
+        ("CPU time on one thread", time.process_time, 1),
+        (f"on the clock, with {threads} threads", time.perf_counter, threads),
+    ):
+        torch.set_num_threads(used)
+        timing = longformer_seconds(folder, count, clock)
+        yield Figure(f"{work}: {method}", timing.exact, "stock transformers", timing.stock, 3)
+
+
 if __name__ == "__main__":
-    timing = longformer_seconds(Path(sys.argv[1]), 24) if sys.argv[1:] else longformer_seconds()
-    for name, seconds in zip(Timing._fields, timing, strict=True):
-        print(f"{name:7}{seconds * 1000:7.0f} ms{timing.stock / seconds:6.1f} times")
+    print(*_both_clocks(Path(sys.argv[1]), count=24), sep="\n")
