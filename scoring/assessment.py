@@ -1,15 +1,15 @@
-"""The result for one stay: each score, or the reason that there is none.
+"""The result for one ICU day: each score, or the reason that there is none.
 
 These are stored as JSON, so a field or a tag cannot be renamed without a migration.
 """
 
-from enum import StrEnum
-from typing import ClassVar
+from enum import StrEnum, auto
+from typing import ClassVar, Self, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scoring.chart import Stay, Unread
-from scoring.risks import RISKS, Risk
 
 
 class Basis(StrEnum):
@@ -48,11 +48,48 @@ class Status(StrEnum):
     UNAVAILABLE = "unavailable"
 
 
+class Cause(StrEnum):
+    """Why there is no number. Code goes by this, and never by the wording of a reason."""
+
+    LEFT_ON_DAY_ONE = auto()
+    CHILD = auto()
+    UNDER_65 = auto()
+    ELECTIVE = auto()
+    READMISSION = auto()
+    DAY_NOT_COVERED = auto()
+    """The score is not made for this day of the stay."""
+    NOT_IN_USE = auto()
+    """A pilot leaves the risk out, or it was added after the assessment was stored."""
+    WITHDRAWN = auto()
+    DAY_NOT_OVER = auto()
+    EXPORTED_EARLY = auto()
+    MISSING_DATA = auto()
+    UNREAD_INPUT = auto()
+    UNREAD_CODE_STATUS = auto()
+    READ_FAILED = auto()
+    NOTE_FAILED = auto()
+
+
+_STATUS_OF = {
+    Cause.DAY_NOT_OVER: Status.TOO_EARLY,
+    Cause.EXPORTED_EARLY: Status.TOO_EARLY,
+    Cause.MISSING_DATA: Status.INSUFFICIENT_DATA,
+    Cause.UNREAD_INPUT: Status.INSUFFICIENT_DATA,
+    Cause.UNREAD_CODE_STATUS: Status.INSUFFICIENT_DATA,
+    Cause.READ_FAILED: Status.UNAVAILABLE,
+    Cause.NOTE_FAILED: Status.UNAVAILABLE,
+}
+
+
 class Unscored(Struct, frozen=True, tag="Unscored"):
     """No number. `reason` is a clause in lower case, fit to follow a colon."""
 
-    status: Status
+    cause: Cause
     reason: str
+
+    @property
+    def status(self) -> Status:
+        return _STATUS_OF.get(self.cause, Status.INELIGIBLE)
 
 
 class Doubt(Struct, frozen=True):
@@ -69,7 +106,7 @@ class Scored(Struct, frozen=True, kw_only=True):
     doubt: Doubt | None = None
 
 
-class RiskScore(Scored, frozen=True, kw_only=True):
+class RiskScore(Scored, frozen=True, kw_only=True, tag="RiskScore"):
     risk: float
     calibrated: bool
     """At the site that served it."""
@@ -130,7 +167,7 @@ class Contribution(Struct, frozen=True):
     log_odds: float
     measured: bool
     features: tuple[str, ...] = ()
-    """The day-1 features that it reads."""
+    """The features that it reads."""
 
 
 class PlosScore(RiskScore, frozen=True, kw_only=True, tag="PlosScore"):
@@ -150,29 +187,43 @@ class SeverityScore(Scored, frozen=True, kw_only=True, tag="SeverityScore"):
     points: int
     parts: dict[str, int | None]
     features: dict[str, tuple[str, ...]] = {}
-    """The day-1 features that each part reads."""
+    """The features that each part reads."""
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
     stay: Stay
-    grace_icu: GraceScore | Unscored
-    plos: PlosScore | Unscored
+    day: int = 1
+    risks: dict[str, GraceScore | PlosScore | RiskScore | Unscored]
+    """By the key of each risk that was registered when it was made."""
     saps_ii: SeverityScore | Unscored
     sofa: SeverityScore | Unscored
     models: dict[str, str]
-    """The version of each model: `grace_icu`, `note` and `plos`."""
+    """The version of each risk's model, and of the `note` model."""
     unread: tuple[Unread, ...] = ()
     dropped: tuple[Unread, ...] = ()
 
     @property
-    def risks(self) -> dict[Risk, RiskScore | Unscored]:
-        return {risk: getattr(self, risk.key) for risk in RISKS}
+    def grace_icu(self) -> GraceScore | Unscored:
+        return cast(GraceScore | Unscored, self.risks["grace_icu"])
+
+    @property
+    def plos(self) -> PlosScore | Unscored:
+        return cast(PlosScore | Unscored, self.risks["plos"])
 
     @property
     def scores(self) -> dict[str, RiskScore | SeverityScore | Unscored]:
         """The risks and the severity scores, by their names in JSON."""
-        risks = {risk.key: score for risk, score in self.risks.items()}
-        return {**risks, "saps_ii": self.saps_ii, "sofa": self.sofa}
+        return {**self.risks, "saps_ii": self.saps_ii, "sofa": self.sofa}
+
+    def withheld(self, why: Unscored) -> Self:
+        """Return the assessment with no number in it. An ineligible score keeps its own reason."""
+
+        def instead(score: RiskScore | SeverityScore | Unscored) -> Unscored:
+            is_outside = isinstance(score, Unscored) and score.status is Status.INELIGIBLE
+            return cast(Unscored, score) if is_outside else why
+
+        risks = {key: instead(score) for key, score in self.risks.items()}
+        return replace(self, risks=risks, saps_ii=instead(self.saps_ii), sofa=instead(self.sofa))
 
     def reasons(self, status: Status) -> list[str]:
         """Return why the scores with this status have no number."""

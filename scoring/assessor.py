@@ -2,40 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 from msgspec.structs import replace
 
 from scoring.assessment import (
     Assessment,
     Basis,
+    Cause,
     Feature,
-    GraceScore,
     NoteModelKind,
     NoteScore,
-    PlosScore,
     Status,
     Unscored,
 )
-from scoring.chart import Chart, Note, Stay, quoted
+from scoring.chart import Chart, Note, Stay
 from scoring.code_status import as_unread, in_force, unread_reason
 from scoring.doubt import Alternatives, alternatives, with_doubt
-from scoring.eligibility import FROM_GRACE_ICU, exclusion_reason
+from scoring.eligibility import day_one_only, exclusion_reason
 from scoring.errors import NoteModelError
-from scoring.features import Features, day_one
-from scoring.grace.inputs import REQUIRED, structured_inputs, unread_gcs
-from scoring.grace.model import NEUTRAL_NOTE_SCORE, GraceModel
-from scoring.plos.contributions import mark_doubts
+from scoring.features import day_one
+from scoring.grace.model import GraceModel, neutral_note
 from scoring.plos.model import PlosModel
+from scoring.risk import ChartedDay, RiskModel
+from scoring.risks import MORTALITY, PROLONGED_STAY
 from scoring.severity import saps_ii, sofa
-from scoring.supply import VENTILATION_UNCONFIRMED
 
-_VITALS = [
-    name.replace("_mean", statistic)
-    for name in REQUIRED
-    if name.endswith("_mean")
-    for statistic in ("_mean", "_min", "_max")
-]
+__all__ = ["Assessor", "NoNoteModel", "NoteScorer", "neutral_note"]
 
 
 class NoteScorer(Protocol):
@@ -57,23 +50,27 @@ class NoNoteModel:
         return neutral_note(self.reason)
 
 
-def neutral_note(reason: str) -> NoteScore:
-    return NoteScore(NoteModelKind.NONE, NEUTRAL_NOTE_SCORE, remark=reason)
-
-
 @dataclass(frozen=True)
 class Assessor:
-    grace_icu: GraceModel
-    plos: PlosModel
+    models: Mapping[str, RiskModel]
+    """By the key of each risk."""
     notes: NoteScorer
 
     @property
+    def grace_icu(self) -> GraceModel:
+        return cast(GraceModel, self.models[MORTALITY.key])
+
+    @property
+    def plos(self) -> PlosModel:
+        return cast(PlosModel, self.models[PROLONGED_STAY.key])
+
+    @property
     def versions(self) -> dict[str, str]:
-        return {
-            "grace_icu": self.grace_icu.version,
-            "note": self.notes.version,
-            "plos": self.plos.version,
-        }
+        versions = {key: model.version for key, model in self.models.items()}
+        return dict(sorted({**versions, "note": self.notes.version}.items()))
+
+    def with_models(self, **models: RiskModel) -> "Assessor":
+        return Assessor({**self.models, **models}, self.notes)
 
     def assess(
         self,
@@ -82,86 +79,62 @@ class Assessor:
         note: NoteScore | None = None,
     ) -> Assessment:
         """`entered` replaces features by name, and `note` the note's score, to try a change."""
+        stay, day = chart.stay, chart.day
         if excluded := exclusion_reason(chart):
-            return self.withhold(chart.stay, excluded)
+            return self.withhold(stay, excluded, day)
         if chart.unreadable:
-            return self.withhold(chart.stay, Unscored(Status.UNAVAILABLE, chart.unreadable))
-        if unread := as_unread(in_force(chart.code_status, chart.stay, chart.window.end)):
-            why = Unscored(Status.INSUFFICIENT_DATA, unread_reason(unread))
-            return replace(self.withhold(chart.stay, why), unread=chart.unread)
+            return self.withhold(stay, Unscored(Cause.READ_FAILED, chart.unreadable), day)
+        if unread := as_unread(in_force(chart.code_status, stay, chart.window.end)):
+            why = Unscored(Cause.UNREAD_CODE_STATUS, unread_reason(unread))
+            return replace(self.withhold(stay, why, day), unread=chart.unread)
         typed = _entered_features(entered or {})
         features = day_one(chart) | typed
         possible = [
             Alternatives(rows, [{**each, **typed} for each in tried])
             for rows, tried in alternatives(chart, features)
         ]
+        charted = ChartedDay(
+            chart,
+            features,
+            possible,
+            lambda: note or self.note_score(chart.note, chart.note_unreadable),
+        )
         return Assessment(
-            stay=chart.stay,
-            grace_icu=self._grace_icu(chart, features, possible, note),
-            plos=self._plos(chart, features, possible),
-            saps_ii=with_doubt(saps_ii.score, features, possible),
+            stay=stay,
+            day=day,
+            risks={
+                key: model.exclusion(stay, day) or model.estimate(charted)
+                for key, model in self.models.items()
+            },
+            saps_ii=day_one_only(day) or with_doubt(saps_ii.score, features, possible),
             sofa=with_doubt(sofa.score, features, possible),
             models=self.versions,
             unread=chart.unread,
             dropped=chart.dropped,
         )
 
-    def withhold(self, stay: Stay, why: Unscored) -> Assessment:
-        """An assessment with no number in it."""
-        outside_cohort = exclusion_reason(Chart(stay=stay), FROM_GRACE_ICU)
+    def withhold(self, stay: Stay, why: Unscored, day: int = 1) -> Assessment:
+        """Return an assessment with no number. A risk that never applies says that instead."""
+        is_final = why.status is Status.INELIGIBLE
         return Assessment(
             stay=stay,
-            grace_icu=why if why.status is Status.INELIGIBLE else outside_cohort or why,
-            plos=why,
-            saps_ii=why,
+            day=day,
+            risks={
+                key: why if is_final else model.exclusion(stay, day) or why
+                for key, model in self.models.items()
+            },
+            saps_ii=day_one_only(day) or why,
             sofa=why,
             models=self.versions,
         )
 
     def note_score(self, note: Note | None, unreadable: str | None) -> NoteScore | Unscored:
-        """A note that exists must be scored, unless the model gives the note no weight."""
         try:
             if unreadable and self.notes.version != NoteModelKind.NONE:
                 raise NoteModelError(unreadable)
             return self.notes.score(note) if note else neutral_note("no note was found")
         except NoteModelError as error:
-            if self.grace_icu.nomogram.terms["note_score"].weight:
-                return Unscored(Status.UNAVAILABLE, str(error))
-            return neutral_note(str(error))
-
-    def _grace_icu(
-        self,
-        chart: Chart,
-        features: Features,
-        possible: list[Alternatives],
-        entered: NoteScore | None,
-    ) -> GraceScore | Unscored:
-        obstacle = exclusion_reason(chart, FROM_GRACE_ICU) or unread_gcs(chart, features)
-        inputs = obstacle or structured_inputs(features)
-        if isinstance(inputs, Unscored):
-            rows = [
-                row for row in chart.unread if f"{row.concept}_mean" in REQUIRED.keys() - features
-            ]
-            unread = f" (could not be read: {quoted(rows[:3])})" if rows and not obstacle else ""
-            return replace(inputs, reason=inputs.reason + unread)
-        note = entered or self.note_score(chart.note, chart.note_unreadable)
-        if isinstance(note, Unscored):
-            return note
-
-        def score(features: Features) -> GraceScore | Unscored:
-            inputs = structured_inputs(features)
-            return inputs if isinstance(inputs, Unscored) else self.grace_icu.score(inputs, note)
-
-        result = with_doubt(score, features, possible, self.grace_icu.mark_doubts)
-        vitals = {name: features[name].value for name in _VITALS if name in features}
-        return result if isinstance(result, Unscored) else replace(result, vitals=vitals)
-
-    def _plos(
-        self, chart: Chart, features: Features, possible: list[Alternatives]
-    ) -> PlosScore | Unscored:
-        if chart.ventilation_unconfirmed:
-            return Unscored(Status.INSUFFICIENT_DATA, VENTILATION_UNCONFIRMED)
-        return with_doubt(self.plos.score, features, possible, mark_doubts)
+            return Unscored(Cause.NOTE_FAILED, str(error))
 
 
 def _entered_features(entered: Mapping[str, float]) -> dict[str, Feature]:

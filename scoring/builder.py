@@ -31,7 +31,9 @@ from scoring.code_status import as_unread, in_force
 from scoring.eligibility import is_too_early
 from scoring.features.bedside import GCS_PARTS, missing_gcs_parts
 from scoring.periods import Periods
-from scoring.variables import VERBAL_UNTESTABLE, Variable
+from scoring.risks import RISKS
+from scoring.severity import saps_ii, sofa
+from scoring.variables import BLOOD_TESTS, VERBAL_UNTESTABLE, Variable
 from scoring.ventilation import VentilationFact, episodes
 
 IMPLAUSIBLE = "implausible value"
@@ -42,8 +44,11 @@ LONGEST_QUOTE = 120
 # An implausible value of one of these is an artefact. Of any other, it is a result gone astray.
 _MONITORED = {"heart_rate", "respiratory_rate", "systolic", "diastolic", "map", "temperature"}
 _MONITORED |= {"spo2", "fio2", "height", "weight"}
-_READ_BY_NO_SCORE = {"chloride", "anion_gap", "base_excess", "magnesium", "alp", "alt", "ast"}
-_READ_BY_NO_SCORE |= {"hematocrit", "neutrophils", "lymphocytes", "pt", "ptt"}
+_READ = {name for risk in RISKS for name in risk.features}
+_READ.update(*saps_ii.FEATURES.values(), *sofa.FEATURES.values(), [Variable.PAO2])
+_READ_BY_NO_SCORE = {
+    test for test in BLOOD_TESTS if not any(f"_{test}_" in f"_{n}_" for n in _READ)
+}
 _VARIABLES, _GCS = set(Variable), {Variable.GCS, *GCS_PARTS}
 
 _Entry = TypeVar("_Entry")

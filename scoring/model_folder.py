@@ -1,6 +1,7 @@
 """The JSON files that models are kept in. They outlive library upgrades, as a pickle would not."""
 
 import hashlib
+from collections.abc import Set
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -9,7 +10,8 @@ import msgspec
 
 from scoring.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds GRACE-ICU's links. A file of format 1 is read as it is."""
 BUNDLED = Path(str(files("scoring") / "bundled"))
 
 _Model = TypeVar("_Model")
@@ -35,6 +37,13 @@ def read_model(path: Path, kind: type[_Model]) -> ModelFile[_Model]:
         raise InputError(f"{path}: {error.strerror}") from error
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is not a model file of the expected kind: {error}") from error
+
+
+def refuse_unknown(path: Path, wanted: Set[str], known: Set[str]) -> None:
+    if unknown := sorted(wanted - known):
+        raise InputError(
+            f"{path} needs inputs that this release does not make: {', '.join(unknown)}"
+        )
 
 
 def write_model(path: Path, file: ModelFile[Any]) -> None:

@@ -2,16 +2,13 @@
 
 import logging
 import re
-from collections.abc import Set
 from pathlib import Path
 
 from scoring.assessor import Assessor, NoNoteModel, NoteScorer
 from scoring.errors import InputError
-from scoring.grace.model import AXES, PUBLISHED, GraceModel
-from scoring.model_folder import BUNDLED, read_model
-from scoring.plos.model import PlosModel, known_inputs
+from scoring.risks import MORTALITY, PROLONGED_STAY, RISKS
 
-GRACE_ICU_FILE, PLOS_FILE = "grace_icu.json", "plos.json"
+GRACE_ICU_FILE, PLOS_FILE = MORTALITY.file, PROLONGED_STAY.file
 RETIRED_STARTER = re.compile(r"starter-[0-9a-f]{8}")
 """The versions of the starter note model in release 0.1."""
 
@@ -19,10 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def load_assessor(folder: Path | None, notes: NoteScorer) -> Assessor:
-    if folder and not any((folder / name).is_file() for name in (GRACE_ICU_FILE, PLOS_FILE)):
-        raise InputError(f"{folder} holds neither {GRACE_ICU_FILE} nor {PLOS_FILE}")
-    grace_icu = _grace_icu(folder)
-    fitted_with = grace_icu.note_version
+    if folder and not any((folder / risk.file).is_file() for risk in RISKS):
+        raise InputError(f"{folder} holds neither {' nor '.join(risk.file for risk in RISKS)}")
+    models = {risk.key: risk.load(folder) for risk in RISKS}
+    fitted_with = Assessor(models, notes).grace_icu.note_version
     if fitted_with and RETIRED_STARTER.fullmatch(fitted_with):
         # That starter kept close to the neutral score, so the calibration holds there.
         notes = NoNoteModel(
@@ -35,26 +32,4 @@ def load_assessor(folder: Path | None, notes: NoteScorer) -> Assessor:
             f"{GRACE_ICU_FILE} in {folder} was fitted with the note model {fitted_with}, "
             f"but {notes.version} is set"
         )
-    return Assessor(grace_icu, _plos(folder), notes)
-
-
-def _grace_icu(folder: Path | None) -> GraceModel:
-    if folder is None or not (path := folder / GRACE_ICU_FILE).is_file():
-        return PUBLISHED
-    file = read_model(path, GraceModel)
-    _refuse_unknown(path, {*file.features, *file.model.nomogram.terms}, AXES.keys())
-    return file.model
-
-
-def _plos(folder: Path | None) -> PlosModel:
-    path = folder / PLOS_FILE if folder and (folder / PLOS_FILE).is_file() else BUNDLED / PLOS_FILE
-    file = read_model(path, PlosModel)
-    _refuse_unknown(path, set(file.features), known_inputs())
-    return file.model
-
-
-def _refuse_unknown(path: Path, wanted: Set[str], known: Set[str]) -> None:
-    if unknown := sorted(wanted - known):
-        raise InputError(
-            f"{path} needs inputs that this release does not make: {', '.join(unknown)}"
-        )
+    return Assessor(models, notes)

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from scoring.assessment import Assessment, GraceScore, PlosScore, RiskScore, SeverityScore, Unscored
+from scoring.assessment import (
+    Assessment,
+    Cause,
+    GraceScore,
+    PlosScore,
+    RiskScore,
+    SeverityScore,
+    Unscored,
+)
 from scoring.chart import Unread, quoted
 from scoring.grace.model import AXES
 from scoring.risks import RISKS
@@ -30,6 +38,7 @@ COLUMNS: dict[str, type] = {
     "sofa_points": int,
     "unread": str,
     **{f"{risk.key}_risk_{end}": float for risk in RISKS for end in ("low", "high")},
+    "day": int,
 }
 
 
@@ -39,6 +48,7 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
         "patient": stay.patient,
         "encounter": stay.encounter,
         "icu_start": stay.start.isoformat(),
+        "day": assessment.day,
         **{name: _score(score) for name, score in assessment.scores.items()},
         "unread": [_row(row) for row in assessment.unread],
         "dropped": [_row(row) | {"why": row.why} for row in assessment.dropped],
@@ -57,20 +67,22 @@ def as_row(assessment: Assessment) -> dict[str, str | float | None]:
     flat["assumed"] = " ".join(name for name, used in inputs.items() if used["assumed"]) or None
     flat["unread"] = quoted(assessment.unread) or None
     for risk in RISKS:
-        doubt = whole[risk.key].get("doubt", {})
+        doubt = whole.get(risk.key, {}).get("doubt", {})
         flat |= {f"{risk.key}_risk_{end}": doubt.get(end) for end in ("low", "high")}
     return {column: flat.get(column) for column in COLUMNS}
 
 
 def as_cells(assessment: Assessment) -> dict[str, str]:
     """A line of a table for people, by its headings."""
-    stay, grace, risks = assessment.stay, assessment.grace_icu, assessment.risks
-    scores = {risk.model: score for risk, score in risks.items()}
-    reasons = dict.fromkeys(s.reason for s in risks.values() if isinstance(s, Unscored))
+    stay, grace = assessment.stay, assessment.grace_icu
+    scores = {risk.model: risk.score_in(assessment) for risk in RISKS}
+    unscored = [score for score in scores.values() if isinstance(score, Unscored)]
+    reasons = dict.fromkeys(s.reason for s in unscored if s.cause is not Cause.DAY_NOT_COVERED)
     return {
         "Patient": stay.patient,
         "Encounter": stay.encounter,
         "ICU admission": f"{stay.start:%Y-%m-%d %H:%M}",
+        "Day": str(assessment.day),
         **{heading: _cell(score) for heading, score in scores.items()},
         "SAPS II": _cell(assessment.saps_ii),
         "SOFA": _cell(assessment.sofa),
@@ -95,7 +107,7 @@ def _score(score: RiskScore | SeverityScore | Unscored) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     match score:
         case Unscored():
-            fields = {"reason": score.reason}
+            fields = {"reason": score.reason, "cause": score.cause.value}
         case GraceScore():
             fields = _grace_icu(score)
         case PlosScore():

@@ -40,7 +40,7 @@ class Engine:
     ) -> Iterator[PatientResult]:
         """Yield each patient's result, in order of id."""
         files, site, assessor = list_files(paths), self.settings.site, self.assessor
-        models = assessor.grace_icu, assessor.plos, self.settings.note_model, assessor.notes.version
+        models = assessor.models, self.settings.note_model, assessor.notes.version
         scorer = PatientScorer(version("icu-risk"), site, *models, as_row, datetime.now(UTC))
         with (
             _failures_explained(),

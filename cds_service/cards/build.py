@@ -1,7 +1,7 @@
 """Which cards an assessment gets, and what each says."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 from uuid import NAMESPACE_OID, uuid5
@@ -9,16 +9,20 @@ from uuid import NAMESPACE_OID, uuid5
 from msgspec.structs import replace
 
 from cds_service.cards import wording
-from cds_service.cards.structs import Card, CardCoding, CardLink
+from cds_service.cards.structs import Card, CardCoding, CardLink, CardSource
 from cds_service.cards.suggestions import suggest
-from cds_service.cards.topics import NO_SCORE, TOPICS, Topic, is_current
-from cds_service.settings.cards import CardSettings
-from scoring.assessment import Assessment, RiskScore, Status, Unscored
+from cds_service.settings.cards import CardSettings, Consult
+from cds_service.shown import Estimate, Shown
+from scoring.assessment import Assessment, Cause, Status, Unscored
 from scoring.chart import Stay
-from scoring.risks import RISKS, Risk
+from scoring.risks import Risk
 
 SUMMARY_LIMIT = 139
 
+_TOPICS = "urn:icu-risk:topic"
+# Cards without a number have their own topic, so that dismissing "too early" does not hide the
+# risk that follows.
+_NO_SCORE = CardSource("icu-risk", CardCoding(_TOPICS, "noScore", "No ICU risk estimate"))
 _HL7_REASONS = "http://terminology.hl7.org/CodeSystem/non-adherence-reason-codes"
 OVERRIDE_REASONS = [
     CardCoding("urn:icu-risk:override-reason", "already-known", "Already known to the team"),
@@ -32,7 +36,8 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
 class _Draft(NamedTuple):
-    topic: Topic
+    risk: Risk | None
+    """None for the card with no number."""
     summary: str
     paragraphs: list[str]
     warning: bool = False
@@ -42,39 +47,35 @@ class _Draft(NamedTuple):
 
 
 def build_cards(
-    assessment: Assessment,
+    shown: Shown,
     *,
     viewing: str | None,
-    comfort_care: bool,
     link: CardLink | None,
     now: datetime,
     settings: CardSettings,
-    risks: Collection[Risk] = RISKS,
 ) -> list[Card]:
-    """Return the cards of those `risks`. Times are written in the zone of `now`.
+    """Return the cards that are due. Times are written in the zone of `now`.
 
     A card's uuid is made from `viewing`, which names the user and the stay, and from what the card
     says. So a dismissed card returns only when that changes. With None, none can be dismissed.
     """
-    if comfort_care:
-        return []
     cards = []
-    for draft in _drafts(assessment, risks, now, settings):
+    for draft in _drafts(shown, now):
         detail = "\n\n".join(filter(None, draft.paragraphs))
         uuid = viewing and str(
             uuid5(NAMESPACE_OID, repr((viewing, draft.summary, detail, draft.warning)))
         )
-        consults = draft.topic.consults if draft.warning else ()
-        suggestions = suggest(consults, assessment.stay, uuid, settings)
+        consults = map(Consult, draft.risk.consults if draft.risk and draft.warning else ())
+        suggestions = suggest(consults, shown.days[-1].stay, uuid, settings)
         card = Card(
             uuid=uuid,
             summary=_one_line(draft.summary + draft.when),
             detail=detail,
             indicator="warning" if draft.warning else "info",
-            source=draft.topic.source,
+            source=_source(draft.risk),
             suggestions=suggestions,
             selection_behavior="any" if suggestions else None,
-            override_reasons=OVERRIDE_REASONS if uuid and draft.topic is not NO_SCORE else [],
+            override_reasons=OVERRIDE_REASONS if uuid and draft.risk else [],
             links=_links(link, draft),
         )
         cards.append(card)
@@ -87,52 +88,54 @@ def notice(summary: str, detail: str = "") -> Card:
         summary=_one_line(summary),
         detail=_text(detail) or None,
         indicator="info",
-        source=NO_SCORE.source,
+        source=_NO_SCORE,
     )
 
 
-def _drafts(
-    assessment: Assessment, risks: Collection[Risk], now: datetime, settings: CardSettings
-) -> Iterator[_Draft]:
+def _source(risk: Risk | None) -> CardSource:
+    if risk is None:
+        return _NO_SCORE
+    topic = CardCoding(_TOPICS, risk.topic, risk.title)
+    return CardSource(f"icu-risk: {risk.model}", topic, risk.url)
+
+
+def _drafts(shown: Shown, now: datetime) -> Iterator[_Draft]:
     """In the order of the risks. Those with no number share one card."""
-    stay = assessment.stay
-    scores = {r: s for r, s in assessment.risks.items() if r in risks and is_current(r, stay, now)}
-    unscored = {risk.subject: s for risk, s in scores.items() if isinstance(s, Unscored)}
+    latest, stay = shown.days[-1], shown.days[-1].stay
+    unscored = {r.subject: s for r, s in shown.on_cards.items() if isinstance(s, Unscored)}
     failed = {name: why for name, why in unscored.items() if why.status is not Status.INELIGIBLE}
     outside = " ".join(
         f"No {name} estimate: {_text(why.reason)} (outside the model's cohort)."
         for name, why in unscored.items()
         if name not in failed
     )
-    for risk, score in scores.items():
-        if isinstance(score, RiskScore):
-            text = wording.describe(score, stay, assessment.unread)
+    for risk, estimate in shown.on_cards.items():
+        if isinstance(estimate, Estimate):
+            text = estimate.text
             paragraphs = [
                 _drivers(text),
                 *(f"**{heading}:** {_text(said)}" for heading, said in text.remarks.items()),
                 " ".join(text.cautions),
                 outside,
-                _provenance(text.model, score.calibrated, stay, now),
+                _provenance(text.model, estimate.score.calibrated, stay, now),
             ]
-            yield _Draft(
-                TOPICS[risk],
-                _summary(risk, score, text),
-                paragraphs,
-                wording.reaches(score.risk, settings.warning_level(risk)),
-                f", estimated at ICU hour 24, {wording.relative(stay.due, now)}",
-            )
+            when = f", estimated at ICU hour 24, {wording.relative(stay.due, now)}"
+            yield _Draft(risk, _summary(estimate), paragraphs, estimate.is_high, when)
         elif risk.subject == next(iter(failed), None):
-            yield _no_score(failed, assessment, now, outside)
+            yield _no_score(failed, latest, now, outside)
 
 
-def _summary(risk: Risk, score: RiskScore, text: wording.RiskText) -> str:
+def _summary(estimate: Estimate) -> str:
     """Many users read only this line, so it says when the figure may be too low."""
-    figure, said = wording.percent(score.risk), wording.frequency(score.risk)
+    risk, text = estimate.score.risk, estimate.text
+    said = wording.frequency(risk)
     if text.not_counted:
         said = "may be too low: see the vital signs below"
     elif text.unread_span:
         said = f"{text.unread_span}, given unread entries"
-    return f"{risk.title} {figure} ({said})"
+    elif estimate.crosses_warning:
+        said = f"{estimate.span}, given gaps"
+    return f"{estimate.risk.title} {wording.percent(risk)} ({said})"
 
 
 def _no_score(
@@ -143,11 +146,11 @@ def _no_score(
     if first.status is Status.TOO_EARLY:
         summary = f"Too early for day-1 ICU risk: due {wording.clock(stay.due, now)}"
         paragraphs = ["It needs the first 24 h in ICU.", outside]
-        return _Draft(NO_SCORE, summary, paragraphs, when=f" ({wording.relative(stay.due, now)})")
+        return _Draft(None, summary, paragraphs, when=f" ({wording.relative(stay.due, now)})")
     subject = "ICU risk" if len(failed) > 1 else next(iter(failed))
     if first.status is Status.UNAVAILABLE:
         cause, advice = "the record could not be read or scored", "Open the chart again to retry."
-    elif any(f'"{row.text}"' in first.reason for row in assessment.unread):
+    elif first.cause in (Cause.UNREAD_INPUT, Cause.UNREAD_CODE_STATUS):
         cause, advice = "an entry was not understood", "It counts once it is corrected."
     else:
         cause, advice = "too little data", "Late entries about day 1 count once they are charted."
@@ -158,7 +161,7 @@ def _no_score(
         [row for row in assessment.unread if f'"{row.text}"' not in said]
     )
     return _Draft(
-        NO_SCORE,
+        None,
         f"No {subject} estimate: {cause}",
         [detail, unread and f"**Not understood:** {_text(unread)}.", outside],
         lacks_data=any(why.status is Status.INSUFFICIENT_DATA for why in failed.values()),
@@ -167,7 +170,7 @@ def _no_score(
 
 def _links(link: CardLink | None, draft: _Draft) -> list[CardLink]:
     """Of cards with no number, only "too little data" has a page worth opening."""
-    if link and draft.topic is not NO_SCORE:
+    if link and draft.risk:
         return [link]
     return [replace(link, label="See what is missing")] if link and draft.lacks_data else []
 

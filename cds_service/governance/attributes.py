@@ -63,12 +63,12 @@ def source_attributes(service: Service) -> list[ModelAttributes]:
 
 def _describe(risk: Risk, service: Service) -> ModelAttributes:
     settings, versions = service.settings, service.assessor.versions
-    own, bundled = (_file(folder, f"{risk.key}.json") for folder in (settings.models, BUNDLED))
+    own, bundled = (_file(folder, risk.file) for folder in (settings.models, BUNDLED))
     served = own or bundled
     bundled_version = bundled.model["version"] if bundled else PUBLISHED.version
     provenance = served.provenance if served else {}
     is_ours = bundled_version in (versions[risk.key], provenance.get("recalibrates"))
-    calibrated = getattr(service.assessor, risk.key).calibrated
+    calibrated = service.assessor.models[risk.key].calibrated
     facts = {
         "version": versions[risk.key],
         "inputs": ", ".join(served.features if served else AXES).replace("_", " "),
@@ -78,7 +78,7 @@ def _describe(risk: Risk, service: Service) -> ModelAttributes:
     }
     attributes = []
     for number, section, entry in _entries():
-        answer = (entry.get(risk.key) or entry["answer"]).format_map(facts)
+        answer = (entry.get(risk.key) or entry.get("answer", "Not stated.")).format_map(facts)
         if entry.get("development") and not is_ours:
             answer = f"{_OWN_MODEL} {_fit(provenance) if number in ('4.i', '7.i') else ''}".strip()
         added = settings.source_attributes

@@ -14,12 +14,13 @@ from cds_service.pages.links import card_link
 from cds_service.runtime import metrics
 from cds_service.runtime.deadline import is_abandoned
 from cds_service.service import Service
+from cds_service.shown import what_to_show
 from cds_service.store import SITE, AssessmentRevision, Scope, StoreError, Transaction, stay_key
 from fhir_mapping import LivePatient, PatientCharts, read_charts
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, WrongVersionError
 from fhir_mapping.stays.find import StayIssue, StayIssueCause, current_stay
-from scoring.assessment import Assessment, Status, Unscored
+from scoring.assessment import Assessment, Cause, Unscored
 from scoring.chart import Stay, Unread
 from scoring.code_status import unread_reason
 
@@ -136,15 +137,12 @@ class PatientView:
 
     def _no_number(self, stay: Stay, reason: str) -> list[Card]:
         self._recall_comfort_care(stay)
-        withheld = self.service.assessor.withhold(stay, Unscored(Status.UNAVAILABLE, reason))
+        withheld = self.service.assessor.withhold(stay, Unscored(Cause.READ_FAILED, reason))
         return self._build(stay, withheld, None)
 
     def _build(
         self, stay: Stay, assessment: Assessment, saved: AssessmentRevision | None
     ) -> list[Card]:
-        if self.unread_code_status and saved:
-            why = Unscored(Status.INSUFFICIENT_DATA, unread_reason(self.unread_code_status))
-            assessment = self.service.assessor.withhold(stay, why)
         if is_abandoned():
             return []
         metrics.count_results(assessment, "hook")
@@ -153,11 +151,19 @@ class PatientView:
         # Feedback names a card but no user, so each user's cards have uuids of their own.
         tenant, server = self.scope.tenant, self.scope.server
         viewing = (self.service.secret_key, tenant, server, stay.patient, stay_key(stay), self.user)
-        return build_cards(
-            assessment,
+        unread = self.unread_code_status
+        shown = what_to_show(
+            [assessment],
+            self.settings.cards,
+            self.now,
             risks=risks,
-            viewing=repr(viewing) if saved else None,
+            stay=stay,
             comfort_care=bool(self.comfort_care),
+            unread_code_status=unread_reason(unread) if unread and saved else None,
+        )
+        return build_cards(
+            shown,
+            viewing=repr(viewing) if saved else None,
             link=card_link(self.service, saved, self.user) if saved else None,
             now=self.now.astimezone(self.settings.site.time_zone or stay.start.tzinfo),
             settings=self.settings.cards,

@@ -7,6 +7,7 @@ from cds_service.store import SITE, AssessmentRevision, Transaction, stay_key
 from scoring.assessment import Unscored
 from scoring.chart import Stay
 from scoring.code_status import unread_reason
+from scoring.risks import RISKS
 
 
 class Staleness(NamedTuple):
@@ -40,10 +41,11 @@ def staleness(tx: Transaction, saved: AssessmentRevision) -> Staleness:
     ]
     trusted = [each for each in revisions if each.scope.tenant in (saved.scope.tenant, SITE)]
     last_read = max([saved, *trusted], key=lambda each: each.confirmed_at)
-    if saved.scope.tenant == SITE:
+    same_day = [each for each in trusted if each.assessment.day == saved.assessment.day]
+    if saved.scope.tenant == SITE and saved.assessment.day == 1:
         latest = next((r for r in trusted if tracked and r.id == tracked.assessment_id), None)
     else:
-        complete = [each for each in trusted if each.assessment.is_complete]
+        complete = [each for each in same_day if each.assessment.is_complete]
         latest = max([saved, *complete], key=lambda each: each.confirmed_at)
     seen = tracked and tracked.stay_read_at
     by_scheduler = last_read.scope.tenant == SITE or (seen and seen >= last_read.confirmed_at)
@@ -69,10 +71,11 @@ def _says(saved: AssessmentRevision) -> list[object]:
     """Return what a reader takes from the head of the page. A new ALT does not change it."""
     assessment = saved.assessment
     said: list[object] = [assessment.stay.start]
-    for score in assessment.risks.values():
+    for risk in RISKS:
+        score = risk.score_in(assessment)
         if isinstance(score, Unscored):
             said.append(score)
         else:
-            text = wording.describe(score, assessment.stay, assessment.unread)
+            text = risk.describe(score, assessment.stay, assessment.unread)
             said.append((wording.percent(score.risk), text.drivers, text.caveats, score.calibrated))
     return said

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from scoring.assessment import Assessment, GraceScore, NoteScore, Status, Unscored
+from scoring.assessment import Assessment, Cause, GraceScore, NoteScore, Status, Unscored
 from scoring.assessor import Assessor
 from scoring.chart import Chart
-from scoring.code_status import unread_reason
 from scoring.features import day_one
 from scoring.grace.inputs import REQUIRED
 from scoring.notes.reasons import REASONS, Reason
@@ -106,7 +105,7 @@ def form(
     score = assessment.grace_icu
     if score.status not in (Status.SCORED, Status.INSUFFICIENT_DATA):
         return None
-    if isinstance(score, Unscored) and score.reason in map(unread_reason, chart.unread):
+    if isinstance(score, Unscored) and score.cause is Cause.UNREAD_CODE_STATUS:
         return None
     values, entered, faults = {}, [], {}
     for field in FIELDS:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from cds_service.batch.output import RowMaker
 from cds_service.cards import wording
-from cds_service.cards.topics import is_current, restricted
 from cds_service.settings.cards import CardSettings
+from cds_service.shown import Estimate, what_to_show
 from cds_service.store import Bed
 from scoring import summary
-from scoring.assessment import Assessment, RiskScore, Status, Unscored
+from scoring.assessment import Assessment, Status, Unscored
 from scoring.assessor import Assessor
 from scoring.risks import RISKS, Risk
 
@@ -85,32 +85,34 @@ def ward_row(
     now: datetime,
     risks: Collection[Risk] = RISKS,
 ) -> WardRow:
-    assessment, cells, gaps = restricted(bed.assessment(assessor, now), risks), {}, []
-    for risk in risks:
-        score = assessment.risks[risk]
-        if isinstance(score, Unscored):
-            remark = "" if score.status is Status.TOO_EARLY else score.reason
-            cells[risk] = RiskCell(NO_NUMBER[score.status], remark=remark)
-            continue
-        text = wording.describe(score, bed.stay)
-        gaps += text.gaps
-        cell = _cell(score, text, settings.warning_level(risk))
-        if not is_current(risk, bed.stay, now):
-            remark = "; ".join(filter(None, ["estimate made at 24 h", cell.remark]))
-            cell = cell._replace(high=False, remark=remark, is_dated=True)
-        cells[risk] = cell._replace(high=cell.high and not bed.comfort_care)
-    scored = [score for score in assessment.risks.values() if isinstance(score, RiskScore)]
-    calibrated = min((score.calibrated for score in scored), default=None)
-    return WardRow(bed, assessment, cells, list(dict.fromkeys(gaps)), calibrated, now)
+    shown = what_to_show(
+        [bed.assessment(assessor, now)],
+        settings,
+        now,
+        risks=risks,
+        stay=bed.stay,
+        comfort_care=bed.comfort_care,
+        unread_code_status=bed.unread_code_status if bed.saved else None,
+    )
+    cells = {risk: _cell(result) for risk, result in shown.risks.items()}
+    estimates = shown.estimates.values()
+    gaps = dict.fromkeys(gap for estimate in estimates for gap in estimate.text.gaps)
+    calibrated = min((estimate.score.calibrated for estimate in estimates), default=None)
+    return WardRow(bed, shown.days[-1], cells, list(gaps), calibrated, now)
 
 
-def _cell(score: RiskScore, text: wording.RiskText, threshold: float) -> RiskCell:
-    high, remarks = wording.reaches(score.risk, threshold), []
-    if text.unread_span:
-        remarks.append(f"{text.unread_span}, given unread entries")
-    highest_said, worst = score.doubt.high if score.doubt else score.risk, text.risk_range[1]
-    if wording.reaches(worst, threshold) and not wording.reaches(highest_said, threshold):
-        remarks.append(f"up to {wording.percent(worst)}, given gaps")
-    if text.not_counted:
+def _cell(result: Estimate | Unscored) -> RiskCell:
+    if isinstance(result, Unscored):
+        remark = "" if result.status is Status.TOO_EARLY else result.reason
+        return RiskCell(NO_NUMBER[result.status], remark=remark)
+    remarks = ["estimate made at 24 h"] if result.is_lapsed else []
+    if result.crosses_warning:
+        remarks.append(f"{result.span}, given gaps")
+    elif result.text.unread_span:
+        remarks.append(f"{result.text.unread_span}, given unread entries")
+    if result.text.not_counted:
         remarks.append("may be too low: dangerous vital signs")
-    return RiskCell(wording.percent(score.risk), score.risk, high, "; ".join(remarks))
+    risk = result.score.risk
+    return RiskCell(
+        wording.percent(risk), risk, result.is_high, "; ".join(remarks), result.is_lapsed
+    )

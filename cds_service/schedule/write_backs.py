@@ -1,6 +1,6 @@
 """Keeping the EHR's copy of each risk up to date: the cards' figures, with the cards' caveats."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -11,15 +11,16 @@ from cds_service.cards import wording
 from cds_service.service import Service
 from cds_service.settings.pilot import Mode
 from cds_service.settings.servers import FhirServer
+from cds_service.shown import Estimate, Shown, what_to_show
 from cds_service.store import TrackedStay, stay_key
 from fhir_mapping.client import FhirClient
 from fhir_mapping.write_back import RiskToWrite, write_back
-from scoring.assessment import Assessment, RiskScore, Status, Unscored
+from scoring.assessment import Assessment, Cause, Status, Unscored
 from scoring.chart import Stay
 from scoring.risks import RISKS, Risk
 
 WRITE_BACKS = Counter("icu_risk_write_backs", "Entries that were changed in an EHR.", ["change"])
-_GONE = Unscored(Status.INELIGIBLE, "the record no longer shows this ICU day")
+_GONE = Unscored(Cause.WITHDRAWN, "the record no longer shows this ICU day")
 
 
 class Change(NamedTuple):
@@ -66,13 +67,21 @@ class WriteBacks:
         risks = self.risks(server, stay)
         if not (kind and risks):
             return False
-        may_be_comfort_care = tracked.comfort_care or bool(tracked.unread_code_status)
-        for estimate in self._estimates(stay, assessment, risks):
+        shown = what_to_show(
+            [assessment or self.service.assessor.withhold(stay, _GONE)],
+            self.service.settings.cards,
+            now,
+            risks=risks,
+            stay=stay,
+            comfort_care=tracked.comfort_care,
+            unread_code_status=tracked.unread_code_status,
+        )
+        for estimate in self._entries(stay, shown):
             verb = write_back(
                 client,
                 kind,
                 estimate,
-                may_create=risks[estimate.risk] and not may_be_comfort_care,
+                may_create=risks[estimate.risk] and not shown.comfort_care,
                 labels=server.security_labels,
                 dry_run=self.dry_run,
             )
@@ -91,26 +100,31 @@ class WriteBacks:
             with self.service.store.write(now) as tx:
                 tx.audit.record_write_back(server.url, change.patient, assessment_id, detail)
 
-    def _estimates(
-        self, stay: Stay, assessment: Assessment | None, risks: Iterable[Risk]
-    ) -> Iterator[RiskToWrite]:
+    def _entries(self, stay: Stay, shown: Shown) -> Iterator[RiskToWrite]:
         """A score that is `unavailable` says nothing of what was written, so it is left out."""
-        for risk in risks:
-            score = assessment.risks[risk] if assessment else _GONE
+        for risk, result in shown.risks.items():
             site_code = self.service.settings.schedule.write_back_codes.get(risk.key)
             key = stay, stay_key(stay), risk
-            if assessment and isinstance(score, RiskScore):
-                text = wording.describe(score, stay, assessment.unread)
-                remarks = _remarks(score, text, assessment.models[risk.key])
-                percent = wording.in_hundred(score.risk)
-                yield RiskToWrite(*key, percent, remarks, site_code, text.not_understood)
-            elif isinstance(score, Unscored) and score.status is not Status.UNAVAILABLE:
-                yield RiskToWrite(*key, None, f"Withdrawn: {score.reason}.", site_code)
+            if isinstance(result, Estimate):
+                remarks = _remarks(result, shown.days[-1].models[risk.key])
+                yield RiskToWrite(
+                    *key, _percent(result), remarks, site_code, result.text.not_understood
+                )
+            elif result.status is not Status.UNAVAILABLE:
+                yield RiskToWrite(*key, None, f"Withdrawn: {result.reason}.", site_code)
 
 
-def _remarks(score: RiskScore, text: wording.RiskText, version: str) -> str:
+def _percent(estimate: Estimate) -> int | tuple[int, int]:
+    """A figure in the EHR is often read without its caveats."""
+    low, high = map(wording.in_hundred, estimate.text.risk_range)
+    return (low, high) if estimate.crosses_warning else wording.in_hundred(estimate.score.risk)
+
+
+def _remarks(estimate: Estimate, version: str) -> str:
+    score, text = estimate.score, estimate.text
+    figure = f"From {estimate.span}" if estimate.crosses_warning else wording.frequency(score.risk)
     sentences = [
-        f"{wording.frequency(score.risk).capitalize()}, estimated at ICU hour 24",
+        f"{figure.capitalize()}, estimated at ICU hour 24",
         f"by {text.model}, version {version}.",
         *text.caveats,
         "" if score.calibrated else wording.NOT_CALIBRATED,

@@ -1,11 +1,12 @@
 """What a site can set about its cards."""
 
 from enum import StrEnum
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from cds_service.settings.values import SettingsGroup
-from scoring.risks import MORTALITY, PROLONGED_STAY, Risk
+from scoring.risks import RISKS, Risk
 
 
 class Consult(StrEnum):
@@ -23,10 +24,14 @@ class OrderCode(SettingsGroup):
     code: str = Field(min_length=1)
 
 
-class CardSettings(SettingsGroup):
-    mortality_warning: float = Field(default=0.30, gt=0, le=1)
-    plos_warning: float = Field(default=0.60, gt=0, le=1)
+_LEVELS: dict[str, Any] = {
+    risk.warning_setting: (float, Field(default=risk.warning_level, gt=0, le=1)) for risk in RISKS
+}
+_WarningLevels: Any = create_model("WarningLevels", __base__=SettingsGroup, **_LEVELS)
+
+
+class CardSettings(_WarningLevels):  # type: ignore[misc]
     suggestions: dict[Consult, OrderCode] = {}
 
     def warning_level(self, risk: Risk) -> float:
-        return {MORTALITY: self.mortality_warning, PROLONGED_STAY: self.plos_warning}[risk]
+        return float(getattr(self, risk.warning_setting))

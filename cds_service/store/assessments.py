@@ -1,4 +1,4 @@
-"""Each stay's assessments, as revisions that are added and never overwritten."""
+"""Each ICU day's assessments, as revisions that are added and never overwritten."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,15 +9,14 @@ from uuid import uuid4
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Row, bindparam, exists, insert, select, tuple_, update
+from sqlalchemy import Row, bindparam, exists, func, insert, select, tuple_, update
 
 from cds_service.store.database import Repository
 from cds_service.store.notes import note_digest
-from cds_service.store.scope import SITE, Scope, stay_key
+from cds_service.store.scope import Scope, stay_key
 from cds_service.store.tables import assessments, charts
 from scoring.assessment import Assessment, RiskScore, SeverityScore, Unscored
 from scoring.chart import Chart, Stay, Unread
-from scoring.eligibility import exclusion_reason
 
 RELEASE = version("icu-risk")
 
@@ -61,7 +60,11 @@ def as_revision(row: Row[Any]) -> AssessmentRevision:
 _a = assessments.c
 _STAY_KEY = ("patient", "server", "stay_key", "tenant")
 _OF_STAY = [_a[name] == bindparam(name) for name in _STAY_KEY]
-_LATEST = select(assessments).where(*_OF_STAY).order_by(_a.revision.desc()).limit(1)
+_OF_DAY = [*_OF_STAY, _a.day == bindparam("day")]
+_LATEST = select(assessments).where(*_OF_DAY).order_by(_a.revision.desc()).limit(1)
+_LAST_REVISION = select(func.max(_a.revision)).where(*_OF_STAY)
+_OF_EACH_DAY = _a.revision.in_(_LAST_REVISION.where(_a.complete).group_by(_a.day).correlate(None))
+_COURSE = select(assessments).where(*_OF_STAY, _OF_EACH_DAY).order_by(_a.day)
 _LATEST_COMPLETE = _LATEST.where(_a.complete)
 _MARKS = (
     _a.id,
@@ -85,7 +88,7 @@ class Assessments(Repository):
 
         An incomplete assessment is kept, since its cards were shown, but it supersedes nothing.
         """
-        key = _key(scope, chart.stay)
+        key = _key(scope, chart.stay) | {"day": chart.day}
         fingerprint, complete = _fingerprint(chart, assessment), assessment.is_complete
         seen: dict[str, Any] = {
             "confirmed_at": self.now,
@@ -105,15 +108,13 @@ class Assessments(Repository):
                 name: getattr(same, name) for name in ("id", "revision", "scored_at", "release")
             }
         else:
-            revision = last.revision + 1 if last else 1
+            revision = (self.db.scalar(_LAST_REVISION, key) or 0) + 1
             made = {"id": str(uuid4()), "revision": revision, "scored_at": self.now}
             made["release"] = RELEASE
-            read_in_full = not (chart.unreadable or exclusion_reason(chart))
             content = {
                 "fingerprint": fingerprint,
                 "complete": complete,
                 "note_digest": chart.note and note_digest(chart.note),
-                "has_ventilation_data": chart.has_ventilation_data if read_in_full else None,
                 "assessment": assessment,
             }
             self.db.execute(_ADD, key | made | seen | content | _as_read(chart.stay))
@@ -121,18 +122,6 @@ class Assessments(Repository):
         return AssessmentRevision(
             scope=scope, assessment=assessment, stay=chart.stay, **made, **seen
         )
-
-    def count_stays(
-        self, scope: Scope, *, with_ventilation_data: bool, besides: Stay, up_to: int
-    ) -> int:
-        """Count the server's other stays that this tenant or the scheduler has read in full."""
-        stays = (
-            select(_a.patient, _a.stay_key)
-            .where(_a.has_ventilation_data == with_ventilation_data)
-            .where(_a.server == scope.server, _a.tenant.in_([scope.tenant, SITE]))
-            .where((_a.patient != besides.patient) | (_a.stay_key != stay_key(besides)))
-        )
-        return len(self.db.execute(stays.distinct().limit(up_to)).all())
 
     def outdated(self, scope: Scope, stays: Iterable[Stay]) -> list[Stay]:
         """Return the stays that have a revision whose `stay` is not as they now are."""
@@ -149,14 +138,18 @@ class Assessments(Repository):
             self.db.execute(of_stay.values(_as_read(stay)))
 
     def latest(
-        self, scope: Scope, stay: Stay, models: Mapping[str, str] | None
+        self, scope: Scope, stay: Stay, models: Mapping[str, str] | None, day: int = 1
     ) -> AssessmentRevision | None:
         """The last complete revision, if made from the stay as it now is by any `models` given."""
-        row = self.db.execute(_LATEST_COMPLETE, _key(scope, stay)).first()
+        row = self.db.execute(_LATEST_COMPLETE, _key(scope, stay) | {"day": day}).first()
         if row is None or models not in (None, row.assessment.models):
             return None
-        unchanged = Chart(stay=row.assessment.stay).digest() == Chart(stay=stay).digest()
-        return as_revision(row) if unchanged else None
+        return as_revision(row) if is_made_from(row.assessment, stay) else None
+
+    def course(self, scope: Scope, stay: Stay) -> list[AssessmentRevision]:
+        """Return each day's last complete revision, if it was made from the stay as it now is."""
+        rows = self.db.execute(_COURSE, _key(scope, stay))
+        return [as_revision(row) for row in rows if is_made_from(row.assessment, stay)]
 
     def get(self, assessment_id: str) -> AssessmentRevision | None:
         row = self.db.execute(select(assessments).where(_a.id == assessment_id)).first()
@@ -172,19 +165,26 @@ class Assessments(Repository):
         query = select(assessments).where(_a.patient == patient).order_by(_a.scored_at, _a.revision)
         return [as_revision(row) for row in self.db.execute(query)]
 
-    def last_of_each_stay(self) -> Iterator[AssessmentRevision]:
-        """One revision for each stay of each server, whoever asked for it.
+    def last_of_each_stay(self, daily: bool = False) -> Iterator[AssessmentRevision]:
+        """One revision for day 1, or for each day, of each stay, whoever asked for it.
 
         It is the last complete one or, if there is none, the last.
         """
         other = assessments.alias()
         rank = ("complete", "confirmed_at", "id")
         superseded = exists().where(
-            *(other.c[name] == _a[name] for name in ("patient", "server", "stay_key")),
+            *(other.c[name] == _a[name] for name in ("patient", "server", "stay_key", "day")),
             tuple_(*other.c[rank]) > tuple_(*_a[rank]),
         )
-        query = select(assessments).where(~superseded)
+        query = select(assessments).where(~superseded, _a.day >= 1 if daily else _a.day == 1)
         return map(as_revision, self.db.execute(query.execution_options(yield_per=500)))
+
+
+def is_made_from(assessment: Assessment, stay: Stay) -> bool:
+    """Return False if what a score reads of the stay was corrected, or it ended before that day."""
+    if assessment.day > 1 and stay.end and stay.end < stay.window(assessment.day).end:
+        return False
+    return assessment.stay.without_display() == stay.without_display()
 
 
 def _key(scope: Scope, stay: Stay) -> dict[str, Any]:

@@ -48,8 +48,7 @@ assessments = Table(
     Column("last_stay", Document(Stay)),
     Column("record_number", SafeText, index=True),
     Column("unread_code_status", Document(Unread)),
-    # Null unless day 1 was read in full.
-    Column("has_ventilation_data", Boolean, index=True),
+    Column("day", Integer, nullable=False, server_default="1"),
     UniqueConstraint("patient", "server", "stay_key", "tenant", "revision"),
 )
 

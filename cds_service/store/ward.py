@@ -12,7 +12,7 @@ from cds_service.store.database import Repository
 from cds_service.store.jobs import CLOCK_SKEW, Job, JobKind, Jobs
 from cds_service.store.scope import stay_key
 from cds_service.store.tables import assessments, jobs, stays
-from scoring.assessment import Assessment, Status, Unscored
+from scoring.assessment import Assessment
 from scoring.assessor import Assessor
 from scoring.chart import Stay
 from scoring.eligibility import stay_alone
@@ -43,9 +43,6 @@ class Bed(Struct, frozen=True, kw_only=True):
 
     def assessment(self, assessor: Assessor, now: datetime) -> Assessment:
         """The stored one, or one that says why there is no number."""
-        if self.saved and self.unread_code_status:
-            why = Unscored(Status.INSUFFICIENT_DATA, self.unread_code_status)
-            return assessor.withhold(self.stay, why)
         if self.saved:
             return self.saved.assessment
         return assessor.assess(stay_alone(self.stay, now, self.problem or "waiting to be scored"))

@@ -30,7 +30,7 @@ def gains(patient: PatientCharts, sightings: Iterable[Sighting], assessor: Asses
     def scores(mapped: Iterable[dict[Key, Concept]]) -> set[tuple[object, str]]:
         site = patient.site.with_codes({key: c for group in mapped for key, c in group.items()})
         return {
-            (chart.stay.start, risk.model)
+            (chart.stay.start, risk)
             for chart in PatientCharts(patient.record, site, patient.now)
             for risk, score in assessor.assess(chart).risks.items()
             if not isinstance(score, Unscored)

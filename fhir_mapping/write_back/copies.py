@@ -1,5 +1,6 @@
 """What a server already holds of an estimate."""
 
+import re
 from datetime import UTC, datetime
 
 import msgspec
@@ -30,10 +31,17 @@ from scoring.chart import SAME_STAY_GAP
 
 _UNREAD = "Not understood"
 MOST_PAGES = 10
+_RANGE_IN_WORDS = re.compile(r"(\d{1,2})% to (\d{1,2})%")
+
+
+class _Range(Element, frozen=True):
+    low: Quantity = Quantity()
+    high: Quantity = Quantity()
 
 
 class _Prediction(Element, frozen=True):
     probability_decimal: float | None = None
+    probability_range: _Range | None = None
 
 
 class _Remark(Element, frozen=True):
@@ -53,6 +61,8 @@ class Copy(Element, frozen=True):
     effective_date_time: datetime | None = None
     prediction: tuple[_Prediction, ...] = ()
     value_quantity: Quantity = Quantity()
+    value_range: _Range | None = None
+    value_string: str = ""
     remarks: tuple[_Remark, ...] = field(name="note", default=())
 
     @property
@@ -60,8 +70,15 @@ class Copy(Element, frozen=True):
         return (self.effective_date_time or datetime.fromtimestamp(0, UTC)).astimezone(UTC)
 
     @property
-    def percents(self) -> set[float | str | None]:
-        return {self.value_quantity.value, *(p.probability_decimal for p in self.prediction)}
+    def percents(self) -> set[object]:
+        """Each figure, and each range as a pair."""
+        ranges = filter(None, [self.value_range, *(p.probability_range for p in self.prediction)])
+        return {
+            self.value_quantity.value,
+            *(prediction.probability_decimal for prediction in self.prediction),
+            *((each.low.value, each.high.value) for each in ranges),
+            *((int(low), int(high)) for low, high in _RANGE_IN_WORDS.findall(self.value_string)),
+        }
 
     @property
     def is_withdrawn(self) -> bool:

@@ -24,8 +24,8 @@ class RiskToWrite(Struct, frozen=True):
     stay: Stay
     stay_key: str
     risk: Risk
-    percent: int | None
-    """None takes back whatever was written."""
+    percent: int | tuple[int, int] | None
+    """A figure, or a range in its place. None takes back whatever was written."""
     remarks: str
     site_code: str | None = None
     """As `system|code`."""
@@ -92,17 +92,33 @@ def as_fhir(
     if kind == "RiskAssessment":
         elements["occurrenceDateTime"] = time
         # R4 has this decimal as a percentage: https://hl7.org/fhir/R4/riskassessment-definitions.html
-        prediction = {"outcome": {"text": outcome}, "probabilityDecimal": percent}
+        prediction: dict[str, Any] = {"outcome": {"text": outcome}}
+        if isinstance(percent, tuple):
+            prediction["probabilityRange"] = _range(*percent)
+        else:
+            prediction["probabilityDecimal"] = percent
         elements["prediction"] = None if percent is None else [prediction]
     else:
         elements["effectiveDateTime"] = time
         elements["category"] = [{"coding": [{"system": _CATEGORIES, "code": rules.category}]}]
-        if percent is not None:
-            elements["valueQuantity"] = {"value": percent, "unit": "%"} | _coding(_PERCENT)
+        if isinstance(percent, int):
+            elements["valueQuantity"] = _percentage(percent)
+        elif percent and rules.is_flowsheet:  # a flowsheet row holds a number or text
+            elements["valueString"] = "{}% to {}%".format(*percent)
+        elif percent:
+            elements["valueRange"] = _range(*percent)
         elif rules.is_flowsheet:
             elements["valueString"] = "Withdrawn"
     resource = get_fhir_model_class(kind).model_validate(elements)
     return str(resource.model_dump_json(exclude_none=True)).encode()
+
+
+def _percentage(percent: int) -> dict[str, Any]:
+    return {"value": percent, "unit": "%"} | _coding(_PERCENT)
+
+
+def _range(low: int, high: int) -> dict[str, Any]:
+    return {"low": _percentage(low), "high": _percentage(high)}
 
 
 def _coding(token: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """GRACE-ICU's ten structured inputs: the authors' rounding, and what stands in for a gap."""
 
-from scoring.assessment import Basis, Feature, Status, Unscored
+from scoring.assessment import Basis, Cause, Feature, Unscored
 from scoring.chart import Chart, quoted
 from scoring.features import Features, bedside, charlson
 from scoring.variables import Variable
@@ -13,6 +13,10 @@ REQUIRED = {
     "temperature_mean": ("temperature", 25, 43),
     "gcs_min": ("GCS", 3, 15),
 }
+FEATURES = frozenset(
+    {*REQUIRED, "age", "code_status_limited", "bedbound", "ventilation", "lactate_max"}
+    | {"charlson_diseases", "braden_min", "braden_activity_max"}
+)
 MEDIAN_BRADEN = 14
 
 # Means in the eICU demo's GRACE-ICU cohort, for sites that do not supply the source.
@@ -20,9 +24,9 @@ EXPECTED_VENTILATION = 0.34
 EXPECTED_DISEASE_POINTS = 2.4
 
 
-def structured_inputs(features: Features) -> dict[str, Feature] | Unscored:
+def structured_inputs(features: Features, day: int = 1) -> dict[str, Feature] | Unscored:
     if gaps := _gaps(features):
-        return Unscored(Status.INSUFFICIENT_DATA, f"day 1 has no {', no '.join(gaps)}")
+        return Unscored(Cause.MISSING_DATA, f"day {day} has no {', no '.join(gaps)}")
     return {
         "shock_index": _shock_index(features["heart_rate_mean"], features["systolic_mean"]),
         "code_status": features.get("code_status_limited", Feature(0, Basis.ASSUMED)),
@@ -37,13 +41,26 @@ def structured_inputs(features: Features) -> dict[str, Feature] | Unscored:
     }
 
 
-def unread_gcs(chart: Chart, features: Features) -> Unscored | None:
+def obstacle(chart: Chart, features: Features) -> Unscored | None:
+    """Return why there can be no number: a needed input was not read, or was not found."""
+    inputs = _unread_gcs(chart, features) or structured_inputs(features, chart.day)
+    if not isinstance(inputs, Unscored):
+        return None
+    lacking = REQUIRED.keys() - features
+    rows = [row for row in chart.unread if f"{row.concept}_mean" in lacking]
+    if rows and inputs.cause is Cause.MISSING_DATA:
+        reason = f"{inputs.reason} (could not be read: {quoted(rows[:3])})"
+        return Unscored(Cause.UNREAD_INPUT, reason)
+    return inputs
+
+
+def _unread_gcs(chart: Chart, features: Features) -> Unscored | None:
     """An unread GCS may be the day's lowest, so it leaves no number until one is entered."""
     if "gcs_min" in features and features["gcs_min"].basis is Basis.ENTERED:
         return None
     if rows := bedside.unsettled(chart, Variable.GCS):
         reason = f"a GCS could not be read, and may be the day's lowest ({quoted(rows[:3])})"
-        return Unscored(Status.INSUFFICIENT_DATA, reason)
+        return Unscored(Cause.UNREAD_INPUT, reason)
     return None
 
 

@@ -4,21 +4,29 @@ from collections.abc import Mapping
 from functools import reduce
 from math import inf
 from operator import add
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from scoring.assessment import (
     Basis,
+    Cause,
     Feature,
     GraceInput,
     GraceScore,
     NoteModelKind,
     NoteScore,
+    Unscored,
 )
+from scoring.chart import Chart, Stay
+from scoring.doubt import with_doubt
+from scoring.eligibility import FROM_GRACE_ICU, exclusion_reason
+from scoring.features import Features
 from scoring.features.charlson import age_points
+from scoring.grace.inputs import REQUIRED, obstacle, structured_inputs
 from scoring.logistic import expit
+from scoring.risk import ChartedDay
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,6 +38,13 @@ NEUTRAL_NOTE_SCORE = 1.5
 """The cohort's 15 % mortality. A score of 0 would give a third of the true risk."""
 PAPER_CUT_OFF = 0.0996
 SMALLEST_DRIVER_POINTS = 0.5
+
+_VITALS = [
+    name.replace("_mean", statistic)
+    for name in REQUIRED
+    if name.endswith("_mean")
+    for statistic in ("_mean", "_min", "_max")
+]
 
 
 class Axis(Struct, frozen=True):
@@ -92,6 +107,27 @@ class Nomogram(Struct, frozen=True):
         return expit(self.log_odds(values))
 
 
+class Link(Struct, frozen=True, kw_only=True):
+    """Beyond the paper's patients or day: logit(risk) = the day's intercept + slope x points."""
+
+    group: tuple[Cause, ...] = ()
+    """As `group_of` gives it. Empty for the paper's own cohort, whose day 1 needs no link."""
+    intercepts: dict[int, float]
+    """By ICU day."""
+    slope: float
+    calibrated: bool = False
+
+
+def group_of(stay: Stay) -> tuple[Cause, ...]:
+    """Return every one of the paper's exclusions that applies to a stay."""
+    chart = Chart(stay=stay)
+    return tuple(exclusion.cause for exclusion in FROM_GRACE_ICU if exclusion.applies(chart))
+
+
+def neutral_note(remark: str) -> NoteScore:
+    return NoteScore(NoteModelKind.NONE, NEUTRAL_NOTE_SCORE, remark=remark)
+
+
 class GraceModel(Struct, frozen=True, kw_only=True):
     """The published model, or a site's recalibration or refit of it."""
 
@@ -102,6 +138,41 @@ class GraceModel(Struct, frozen=True, kw_only=True):
     calibrated: bool = False
     note_version: str | None = None
     """The note model that the note's weight was fitted on. No other may be served with it."""
+    links: tuple[Link, ...] = ()
+
+    def for_day(self, stay: Stay, day: int) -> Self | None:
+        """Return the model that turns this patient's points on that day into a risk, if any."""
+        group = group_of(stay)
+        if day == 1 and not group:
+            return self
+        for link in self.links:
+            if link.group == group and day in link.intercepts:
+                nomogram = replace(self.nomogram, intercept=link.intercepts[day], slope=link.slope)
+                return replace(self, nomogram=nomogram, structured=None, calibrated=link.calibrated)
+        return None
+
+    def exclusion(self, stay: Stay, day: int) -> Unscored | None:
+        if self.for_day(stay, day):
+            return None
+        has_link = any(link.group == group_of(stay) for link in self.links)
+        outside = None if has_link else exclusion_reason(Chart(stay=stay), FROM_GRACE_ICU)
+        return outside or Unscored(Cause.DAY_NOT_COVERED, f"the model is not fitted for day {day}")
+
+    def estimate(self, day: ChartedDay) -> GraceScore | Unscored:
+        chart, features = day.chart, day.features
+        model = self.for_day(chart.stay, chart.day)
+        assert model, "an excluded stay or day is never estimated"
+        note = obstacle(chart, features) or self._note(day)
+        if isinstance(note, Unscored):
+            return note
+
+        def score(features: Features) -> GraceScore | Unscored:
+            inputs = structured_inputs(features)
+            return inputs if isinstance(inputs, Unscored) else model.score(inputs, note)
+
+        result = with_doubt(score, features, day.alternatives, model.mark_doubts)
+        vitals = {name: features[name].value for name in _VITALS if name in features}
+        return result if isinstance(result, Unscored) else replace(result, vitals=vitals)
 
     def score(self, structured_inputs: Mapping[str, Feature], note: NoteScore) -> GraceScore:
         has_note = note.model is not NoteModelKind.NONE
@@ -131,6 +202,13 @@ class GraceModel(Struct, frozen=True, kw_only=True):
                 inputs[name] = replace(used, basis=Basis.UNREAD, possible=span)
         low, high = self._risk_range(inputs, {name: used.value for name, used in inputs.items()})
         return replace(score, inputs=inputs, risk_range=(low, high))
+
+    def _note(self, day: ChartedDay) -> NoteScore | Unscored:
+        """A note that exists must be scored, unless the model gives the note no weight."""
+        note = day.score_note()
+        if isinstance(note, Unscored) and not self.nomogram.terms["note_score"].weight:
+            return neutral_note(note.reason)
+        return note
 
     def _input(self, name: str, feature: Feature) -> GraceInput:
         term = self.nomogram.terms[name]

@@ -10,12 +10,16 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scoring.assessment import PlosScore, Status, Unscored
+from scoring.assessment import Cause, PlosScore, Unscored
+from scoring.chart import Stay
+from scoring.doubt import with_doubt
+from scoring.eligibility import day_one_only
 from scoring.features import Features
 from scoring.logistic import expit
 from scoring.model_folder import fingerprint
-from scoring.plos.contributions import NOT_FOUND, describe, drives
+from scoring.plos.contributions import NOT_FOUND, describe, drives, mark_doubts
 from scoring.plos.inputs import INPUTS, MASKS, QUANTITIES, Block, Mask, input_values, unknown_blocks
+from scoring.risk import ChartedDay
 from scoring.severity import saps_ii
 
 PROLONGED_DAYS = 3
@@ -90,10 +94,16 @@ class PlosModel(Struct, frozen=True, kw_only=True):
         if any(len(fit.weights) != len(self.ramps) for fit in self.fits):
             raise ValueError("each fit needs one weight for each ramp")
 
+    def exclusion(self, stay: Stay, day: int) -> Unscored | None:
+        return day_one_only(day)
+
+    def estimate(self, day: ChartedDay) -> PlosScore | Unscored:
+        return with_doubt(self.score, day.features, day.alternatives, mark_doubts)
+
     def score(self, features: Features) -> PlosScore | Unscored:
         unknown = unknown_blocks(features)
         if gap := too_little_measured(features) or _blind_to_ventilation(features, unknown):
-            return Unscored(Status.INSUFFICIENT_DATA, gap)
+            return Unscored(Cause.MISSING_DATA, gap)
         fit = next(fit for fit in self.fits if fit.without == unknown)
         values = input_values(features)
         shares = self._shares(fit, values)

@@ -2,7 +2,7 @@
 
 from math import log1p
 
-from scoring.assessment import SeverityScore, Status, Unscored
+from scoring.assessment import Cause, SeverityScore, Unscored
 from scoring.features import Features
 from scoring.logistic import expit
 from scoring.severity.bands import Bands
@@ -37,7 +37,7 @@ FEATURES = {
 def score(features: Features) -> SeverityScore | Unscored:
     parts = physiology(features)
     if all(points is None for points in parts.values()):
-        return Unscored(Status.INSUFFICIENT_DATA, "none of its measurements was found on day 1")
+        return Unscored(Cause.MISSING_DATA, "none of its measurements was found")
     parts["age"] = AGE.worst(features, "age")
     parts["chronic_disease"] = max(p * (name in features) for name, p in CHRONIC_DISEASE.items())
     parts["admission"] = _admission(features)

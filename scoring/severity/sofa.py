@@ -1,6 +1,6 @@
-"""First-day SOFA (Vincent et al. 1996), with mimic-code's windows."""
+"""SOFA (Vincent et al. 1996), with mimic-code's windows."""
 
-from scoring.assessment import SeverityScore, Status, Unscored
+from scoring.assessment import Cause, SeverityScore, Unscored
 from scoring.chart import Drug
 from scoring.features import Features
 from scoring.logistic import expit
@@ -39,7 +39,7 @@ def score(features: Features) -> SeverityScore | Unscored:
     }
     parts["circulation"] = highest([parts["circulation"], *(_drug(features, d) for d in DRUGS)])
     if all(points is None for points in parts.values()):
-        return Unscored(Status.INSUFFICIENT_DATA, "none of its measurements was found on day 1")
+        return Unscored(Cause.MISSING_DATA, "none of its measurements was found")
     return SeverityScore(points=sum(filter(None, parts.values())), parts=parts, features=FEATURES)
 
 

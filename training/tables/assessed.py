@@ -37,17 +37,18 @@ def _row(case: Case, assessor: Assessor | None, candidate: Assessor | None) -> d
     assessment = assessor.assess(case.chart) if assessor else case.served
     assert assessment
     row = describe(case) | {"age": case.chart.stay.age, "record_number": case.record_number}
-    for risk, score in assessment.risks.items():
+    for risk in RISKS:
+        score = risk.score_in(assessment)
         note = f", note model {assessment.models['note']}" if risk is MORTALITY else ""
         row |= {
             risk.key: _risk(score),
             f"{risk.key}_status": score.status.value,
             f"{risk.key}_reason": score.reason if isinstance(score, Unscored) else None,
-            f"{risk.key}_version": assessment.models[risk.key] + note,
+            f"{risk.key}_version": assessment.models.get(risk.key, "") + note,
         }
     if candidate:
         scores = candidate.assess(case.chart).risks
-        row |= {f"{risk.key}_candidate": _risk(score) for risk, score in scores.items()}
+        row |= {f"{key}_candidate": _risk(score) for key, score in scores.items()}
     if isinstance(grace := assessment.grace_icu, GraceScore):
         row |= input_columns(grace.inputs) | authors_inputs(case.chart)
         row["structured"] = grace.structured_risk

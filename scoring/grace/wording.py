@@ -2,11 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from cds_service.cards.wording.figures import listing, number, span
-from cds_service.cards.wording.text import RiskText
 from scoring.assessment import Basis, GraceInput, GraceScore, NoteModelKind
 from scoring.chart import AdmissionType, Stay
 from scoring.grace.model import AXES
+from scoring.wording.figures import listing, number, span
+from scoring.wording.text import RiskText
 
 _NOTE_MODELS = {
     NoteModelKind.GRACE_ICU: "with its authors' note model",

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cds_service.cards.wording.figures import span
 from scoring.assessment import Doubt
 from scoring.chart import Unread, quoted
+from scoring.wording.figures import span
 
 MOST_QUOTED = 5
 

@@ -1,10 +1,11 @@
 """The pLOS model's drivers and gaps in a clinician's words."""
 
-from cds_service.cards.wording.figures import in_sentence, listing
-from cds_service.cards.wording.text import RiskText
 from scoring.assessment import PlosScore
+from scoring.chart import Stay
 from scoring.plos.contributions import NOT_FOUND
 from scoring.plos.inputs import QUANTITIES, Block
+from scoring.wording.figures import in_sentence, listing
+from scoring.wording.text import RiskText
 
 CONDITION = "Applies if the patient survives ICU."
 _TREATMENTS = {
@@ -14,7 +15,7 @@ _TREATMENTS = {
 }
 
 
-def describe(score: PlosScore) -> RiskText:
+def describe(score: PlosScore, stay: Stay) -> RiskText:
     doubt = score.doubt
     return RiskText(
         model="the pLOS model",

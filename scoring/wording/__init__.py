@@ -1,0 +1,1 @@
+"""Figures and remarks in a clinician's words. Each risk's own are in its `wording` module."""
