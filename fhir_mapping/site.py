@@ -45,6 +45,11 @@ class Site(BaseModel):
         _ = self.codes, self.diagnosis_categories
         return self
 
+    @property
+    def declares_sources(self) -> bool:
+        """Setting `unsupplied`, even to nothing, says that every other source is supplied."""
+        return "unsupplied" in self.model_fields_set
+
     @cached_property
     def codes(self) -> CodeTable:
         return CodeTable(read_code_map(self.code_map) if self.code_map else None)

@@ -10,9 +10,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from scoring import absence
 from scoring.artefacts import find_artefacts
 from scoring.chart import (
-    AIRWAY_CONCEPTS,
     NOT_UNDERSTOOD,
     ActivityEntry,
     Chart,
@@ -25,6 +25,7 @@ from scoring.chart import (
     Reading,
     Source,
     Stay,
+    Timing,
     Unread,
 )
 from scoring.code_status import as_unread, in_force
@@ -72,8 +73,10 @@ class ChartBuilder:
         self.note: Note | None = None
         self.unsupplied: set[Source] = set()
         self.partly_supplied: set[Source] = set()
-        """One of the places where these are recorded is not offered, so silence is no "no"."""
-        self.ventilation_unconfirmed = False
+        """One of the places where these are recorded is not offered, so no row proves nothing."""
+        self.sources_declared = False
+        """The site has said which sources it lacks, so it supplies the others."""
+        self.other_infusions: list[Episode] = []
         self.unreadable: str | None = None
         self.note_unreadable: str | None = None
         self._unread: list[Unread] = []
@@ -142,16 +145,29 @@ class ChartBuilder:
             note=self.note,
             unsupplied=tuple(sorted(self.unsupplied | unknown)),
             dropped=_canonical(self._dropped),
-            has_ventilation_data=bool(self.ventilation)
-            or any(row.concept in AIRWAY_CONCEPTS for row in self._unread),
-            ventilation_unconfirmed=self.ventilation_unconfirmed,
+            confirmed=self._confirmed(ventilation, infusions),
             too_early=is_too_early(self.stay, self.read_at, window.day),
             unreadable=self.unreadable,
             note_unreadable=self.note_unreadable,
             comfort_care=any(e and e.status is CodeStatus.COMFORT for e in (at_its_end, current)),
             unread_code_status=as_unread(current),
         )
-        return replace(chart, unread=_canonical(self._unread_rows(chart)))
+        unseen = absence.unconfirmed_absences(chart, self.ventilation)
+        return replace(chart, unread=_canonical([*self._unread_rows(chart), *unseen]))
+
+    def _confirmed(
+        self, ventilation: Iterable[Episode], infusions: Iterable[Episode]
+    ) -> dict[Source, str]:
+        """A discharge code or a later row was not there when the day ended, so it is no witness."""
+        since, end = self.window.read_since, self.window.end
+        airway_rows = (row for row in self.ventilation if since <= row.time <= end)
+        rows: dict[Source, Iterable[Episode | VentilationFact | Diagnosis]] = {
+            Source.VENTILATION: chain(ventilation, airway_rows),
+            Source.VASOPRESSORS: chain(infusions, self._episodes(self.other_infusions)),
+            Source.CONDITIONS: (d for d in self.diagnoses if d.timing is not Timing.DISCHARGE),
+        }
+        first = {s: min((row.source for row in found), default="") for s, found in rows.items()}
+        return {source: row for source, row in first.items() if row or self.sources_declared}
 
     def _row(
         self, concept: str, time: datetime | None, text: str, source: str, why: str

@@ -21,8 +21,9 @@ EMERGENCY_VISIT = timedelta(hours=12)
 SAME_STAY_GAP = timedelta(hours=6)
 """ICU periods of one admission that are less than this apart are one stay."""
 
-
 NOT_UNDERSTOOD = "value not understood"
+NOT_SEEN = "nothing charted"
+ONLY_IN_NOTE = "stated in the admission note, and in no row"
 
 
 class AdmissionType(StrEnum):
@@ -126,7 +127,7 @@ class Unread(Struct, frozen=True):
     """A row about a scored input whose value was not used. `text` is the value as charted.
 
     `concept` is a `Variable`, a `Drug`, one of `AIRWAY_CONCEPTS`, "code_status", "activity",
-    "crrt" or "diagnosis".
+    "vasopressor", "crrt" or "diagnosis". A row that nothing in the chart stands for is `NOT_SEEN`.
     """
 
     concept: str
@@ -134,6 +135,13 @@ class Unread(Struct, frozen=True):
     text: str
     time: datetime | None = None
     why: str = NOT_UNDERSTOOD
+
+    @property
+    def quote(self) -> str:
+        if self.why == NOT_SEEN:
+            return f"{self.label}: {NOT_SEEN}"
+        where = " in the note alone:" if self.why == ONLY_IN_NOTE else ""
+        return f'{self.label}{where} "{self.text}"'
 
     @property
     def label(self) -> str:
@@ -146,7 +154,7 @@ _LABELS = {variable.value: variable.label for variable in Variable} | {"crrt": "
 
 def quoted(rows: Iterable[Unread]) -> str:
     """Return the distinct wordings, as in `Lactate "clotted"; GCS motor "see note"`."""
-    return "; ".join(dict.fromkeys(f'{row.label} "{row.text}"' for row in rows))
+    return "; ".join(dict.fromkeys(row.quote for row in rows))
 
 
 class Episode(Struct, frozen=True, kw_only=True):
@@ -293,10 +301,11 @@ class Chart(Struct, frozen=True, kw_only=True):
     """Rows that could not be read. Each may stand for any value."""
     dropped: tuple[Unread, ...] = ()
     """Rows that were understood and ruled out, such as an artefact or another specimen's result."""
-    has_ventilation_data: bool = False
-    """Some row speaks of the airway or the ventilator, if only to say "room air"."""
-    ventilation_unconfirmed: bool = False
-    """No stay at this site has ventilation data, and its settings do not say why."""
+    confirmed: dict[Source, str] = {}
+    """The sources whose silence means "none", each with a row that shows the source to be arriving.
+
+    That is empty where only the site's settings say so.
+    """
     too_early: bool = False
     """The record was read, or exported, before the day ended."""
     exported_early: bool = False
@@ -319,7 +328,7 @@ class Chart(Struct, frozen=True, kw_only=True):
         scored = msgspec.structs.replace(
             self,
             stay=self.stay.without_display(),
-            has_ventilation_data=False,
+            confirmed=dict.fromkeys(self.confirmed, ""),
             comfort_care=False,
             unread_code_status=None,
         )

@@ -18,6 +18,9 @@ from scoring.chart import (
     ActivityEntry,
     Airway,
     Chart,
+    CodeStatus,
+    CodeStatusEntry,
+    Source,
     Diagnosis,
     Drug,
     Episode,
@@ -50,6 +53,7 @@ WORST_DIAGNOSIS = ("metastatic_solid_tumor", "saps_metastatic")
 
 # The rows of one group are all put at the same extreme.
 _GROUPS: dict[str, str] = {**bedside.SCALE_OF, **dict.fromkeys(AIRWAY_CONCEPTS, "airway")}
+_DRUGS = {drug.value: drug for drug in Drug} | {"vasopressor": Drug.NOREPINEPHRINE}
 _INTERACTING = ("airway", Variable.PAO2, Variable.FIO2)
 """A ventilated PaO2/FiO2 needs all three, so they are tried in every combination."""
 
@@ -130,7 +134,10 @@ def _extremes(chart: Chart, group: str, rows: list[Unread]) -> Iterator[Chart]:
     timed = [(row.time or chart.window.end, row.resource) for row in rows]
     episodes = [Episode(start=t, end=held_until(t, chart.window), source=s) for t, s in timed]
     if group == "airway":
-        yield from _airway_extremes(chart, episodes)
+        yield from _airway_extremes(_supplying(chart, Source.VENTILATION), episodes, rows)
+    elif group == "code_status":
+        limits = (CodeStatusEntry(status=CodeStatus.LIMITED, start=t, source=s) for t, s in timed)
+        yield replace(chart, code_status=(*chart.code_status, *limits))
     elif group == "activity":
         for level in (Activity.BED, Activity.STAND):
             entries = (ActivityEntry(time, level, source) for time, source in timed)
@@ -140,14 +147,19 @@ def _extremes(chart: Chart, group: str, rows: list[Unread]) -> Iterator[Chart]:
     elif group == "diagnosis":
         worst = Diagnosis(WORST_DIAGNOSIS, Timing.HISTORY, rows[0].resource)
         yield replace(chart, diagnoses=(*chart.diagnoses, worst))
-    elif group in list(Drug):
-        drug, rate = Drug(group), HIGHEST_RATE_UG_KG_MIN
+    elif group in _DRUGS:
+        drug, rate = _DRUGS[group], HIGHEST_RATE_UG_KG_MIN
         given = (
             Infusion(drug=drug, start=t, end=t, rate_ug_kg_min=rate, source=s) for t, s in timed
         )
-        yield replace(chart, infusions=(*chart.infusions, *given))
+        yield replace(_supplying(chart, Source.VASOPRESSORS), infusions=(*chart.infusions, *given))
     elif group in list(Variable):
         yield from (_with_readings(chart, rows, end) for end in (0, 1))
+
+
+def _supplying(chart: Chart, source: Source) -> Chart:
+    """A sign of a treatment counts even at a site that does not supply its source."""
+    return replace(chart, unsupplied=tuple(each for each in chart.unsupplied if each is not source))
 
 
 def _with_readings(chart: Chart, rows: list[Unread], end: int) -> Chart:
@@ -160,13 +172,16 @@ def _with_readings(chart: Chart, rows: list[Unread], end: int) -> Chart:
     return replace(chart, readings=chart.readings | merged)
 
 
-def _airway_extremes(chart: Chart, rows: list[Episode]) -> Iterator[Chart]:
+def _airway_extremes(chart: Chart, rows: list[Episode], unread: list[Unread]) -> Iterator[Chart]:
     """The rows may name a tube or, if none after them shows a ventilator, say that it is off."""
     tubes = (
         Ventilation(airway=Airway.INVASIVE, start=row.start, end=row.end, source=row.source)
         for row in rows
     )
     yield replace(chart, ventilation=(*chart.ventilation, *tubes))
+    if any(row.time is None for row in unread):
+        all_day = Ventilation(airway=Airway.INVASIVE, start=chart.window.measured_since, source="")
+        yield replace(chart, ventilation=(*chart.ventilation, all_day))
     last = chart.last_ventilated
     if later := [row.start for row in rows if last and row.start > last]:
         yield replace(chart, ventilation=tuple(_ended(e, min(later)) for e in chart.ventilation))

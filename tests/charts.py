@@ -21,6 +21,7 @@ def stay(**fields):
 def builder(icu_stay=None, **readings):
     """Each reading is a value, charted at hour 2, or a dict of values by hour."""
     chart = ChartBuilder(icu_stay or stay())
+    chart.sources_declared = True
     for name, values in readings.items():
         for hour, value in (values if isinstance(values, dict) else {2: values}).items():
             chart.add_reading(Variable(name), at(hour), value, f"Observation/{name}-{hour}")

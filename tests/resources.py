@@ -128,10 +128,13 @@ def record_of(*resources, patient_id="p1"):
 
 
 def chart_of(*resources, site=None, report=None):
-    """The last stay's chart. A Patient and an ICU Encounter are supplied unless given."""
+    """The last stay's chart. A Patient and an ICU Encounter are supplied unless given.
+
+    By default the site has declared its sources, so that what is not charted is absent.
+    """
     given = {entry["resourceType"] for entry in resources}
     usual = [r for r in (patient(), icu_encounter()) if r["resourceType"] not in given]
-    record, site = record_of(*usual, *resources), site or Site()
+    record, site = record_of(*usual, *resources), site or Site(unsupplied=())
     return build_chart(
         record, find_stays(record, site)[-1], site, report, START + timedelta(days=365)
     )

@@ -109,7 +109,6 @@ class PatientView:
         if not self.caller.recorded:
             return self._no_number(stay, _NOT_RECORDED)
         self._recall_comfort_care(stay)
-        chart = self.service.check_supply(self.scope, chart)
         assessment = self.service.assessor.assess(chart)
         if is_abandoned():  # by now a later call may have stored a newer chart
             return []

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from flask import Response, redirect, render_template, request
-from msgspec.structs import replace
 from werkzeug import Response as Redirect
 from werkzeug.exceptions import Forbidden, NotFound
 
-from cds_service.cards import topics, wording
 from cds_service.pages import (
     access,
     contributions,
@@ -23,11 +21,12 @@ from cds_service.pages.layout import address, local_now, page_blueprint
 from cds_service.pages.links import open_link
 from cds_service.pages.staleness import Staleness, staleness
 from cds_service.service import current_service
+from cds_service.shown import Shown, what_to_show
 from cds_service.store import AssessmentRevision
-from scoring.assessment import Assessment, GraceScore, PlosScore, RiskScore, Status, Unscored
+from scoring.assessment import Assessment, GraceScore, PlosScore
 from scoring.chart import Chart
 from scoring.grace.model import PAPER_CUT_OFF
-from scoring.risks import PROLONGED_STAY, Risk
+from scoring.risks import MORTALITY, PROLONGED_STAY, Risk
 
 blueprint = page_blueprint("explanation")
 
@@ -35,11 +34,18 @@ blueprint = page_blueprint("explanation")
 @dataclass(frozen=True)
 class AssessmentView:
     saved: AssessmentRevision
-    assessment: Assessment
-    """With only the numbers that may be shown."""
-    risks: tuple[Risk, ...]
+    shown: Shown
     chart: Chart
     staleness: Staleness
+
+    @property
+    def assessment(self) -> Assessment:
+        """With only the numbers that may be shown."""
+        return self.shown.days[-1]
+
+    @property
+    def risks(self) -> list[Risk]:
+        return list(self.shown.risks)
 
     @property
     def grace(self) -> GraceScore | None:
@@ -60,15 +66,12 @@ class AssessmentView:
     def is_current(self) -> bool:
         return self.models_in_use and self.staleness.stands
 
-    def has_card(self, risk: Risk) -> bool:
-        return topics.is_current(risk, self.chart.stay, local_now())
-
-    def for_family(self, score: RiskScore | None) -> bool:
-        """A figure that is in doubt, or unchecked at this hospital, is not put before a family."""
-        if score is None or not self.is_current or score.doubt:
+    def for_family(self, risk: Risk = MORTALITY) -> bool:
+        """A figure that is unchecked at this hospital is not put before a family."""
+        estimate = self.shown.estimates.get(risk)
+        if not (estimate and estimate.suits_a_family and self.is_current):
             return False
-        trusted = score.calibrated or current_service().settings.demo
-        return trusted and not wording.describe(score, self.chart.stay).not_counted
+        return estimate.score.calibrated or current_service().settings.demo
 
 
 @blueprint.get("/open/<token>")
@@ -138,7 +141,7 @@ def source_list(assessment_id: str) -> str:
 @blueprint.get("/assessments/<assessment_id>/family")
 def family(assessment_id: str) -> str:
     opened = _open(assessment_id, "family")
-    if not opened.for_family(opened.grace):
+    if not opened.for_family():
         raise NotFound(
             "The view for families needs a current mortality estimate that is not in doubt, from "
             "a model that has been calibrated for this hospital."
@@ -158,11 +161,15 @@ def _open(assessment_id: str, action: str | None) -> AssessmentView:
         raise Forbidden(access.NOT_IN_USE)
     if action:
         access.audit(action, saved.scope, [(saved.stay.patient, saved.id)])
-    assessment = saved.assessment
-    if since.unread_code_status:
-        why = Unscored(Status.INSUFFICIENT_DATA, since.unread_code_status)
-        assessment = replace(assessment, **dict.fromkeys(assessment.scores, why))
-    return AssessmentView(saved, topics.restricted(assessment, risks), risks, chart, since)
+    shown = what_to_show(
+        [saved.assessment],
+        service.settings.cards,
+        local_now(),
+        risks=risks,
+        comfort_care=since.comfort_care,
+        unread_code_status=since.unread_code_status,
+    )
+    return AssessmentView(saved, shown, chart, since)
 
 
 def _render(template: str, opened: AssessmentView, **context: Any) -> str:

@@ -55,18 +55,16 @@ def follow(store: Store, settings: Settings, stays: Sequence[AssessmentRevision]
 
 
 def chart_for_today(store: Store, site: Site, saved: AssessmentRevision) -> Chart | None:
-    """Return a stored chart, with what is by now known of the sources that the site supplies."""
+    """Return a stored chart, with the sources that the site now says it does not supply."""
     with store.read() as tx:
         chart = tx.assessments.chart(saved.id)
     if chart is None:  # it has just been erased
         return None
-    chart = replace(
+    return replace(
         chart,
         stay=replace(chart.stay, unit=saved.stay.unit, record_number=saved.stay.record_number),
         unsupplied=tuple(sorted({*chart.unsupplied, *site.unsupplied})),
-        ventilation_unconfirmed=False,
     )
-    return check_supply(store, site, saved.scope, chart)
 
 
 def _fetch_all(

@@ -145,7 +145,6 @@ class StayUpdates:
             raise _incomplete(assessment)
 
     def _score(self, tracked: TrackedStay, chart: Chart) -> tuple[TrackedStay, Assessment]:
-        chart = self._service.check_supply(self._scope, chart)
         assessment = self._service.assessor.assess(chart)
         with self._store.write(self._now) as tx:
             tx.jobs.hold(self._job)

@@ -11,6 +11,7 @@ from fhir_mapping.chart.mapper import Mapper
 from fhir_mapping.chart.medications import home_medications
 from fhir_mapping.chart.notes import add_note, admission_notes
 from fhir_mapping.chart.observations import find_rows
+from fhir_mapping.chart.other_infusions import add_other_infusions
 from fhir_mapping.chart.procedures import treatment
 from fhir_mapping.chart.readings import add_readings
 from fhir_mapping.r4.record import Record
@@ -18,7 +19,7 @@ from fhir_mapping.r4.resources import Unreadable
 from fhir_mapping.r4.times import TimeError
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, IGNORED
-from scoring.chart import Chart, Stay
+from scoring.chart import NOT_SEEN, ONLY_IN_NOTE, Chart, Stay
 
 _FOR_THE_NOTE = {"DocumentReference", "Binary"}
 _FOR_HOME_MEDICATIONS = {"MedicationStatement", "MedicationRequest"}
@@ -37,11 +38,13 @@ def build_chart(
     mapper = Mapper(record, stay, site, report or MappingReport(), read_at, day)
     builder = mapper.builder
     builder.unsupplied.update(site.unsupplied)
+    builder.sources_declared = site.declares_sources
     builder.partly_supplied.update(record.not_offered)
     rows = find_rows(mapper)
     add_readings(mapper, rows)
     add_life_support(mapper, rows)
     add_infusions(mapper, rows)
+    add_other_infusions(mapper)
     add_code_status(mapper, rows)
     add_diagnoses(mapper)
     add_note(builder, record, site, home_medications(mapper))
@@ -50,7 +53,6 @@ def build_chart(
             mapper.drop("note", DropReason.NO_SECTIONS, document.source)
     for resource in sorted(record.unreadable, key=lambda resource: resource.problem):
         _apply_unreadable(mapper, resource)
-    builder.ventilation_unconfirmed = record.ventilation_unconfirmed
     chart = builder.build()
     _report_the_rest(mapper, chart)
     return chart
@@ -60,6 +62,8 @@ def _report_the_rest(mapper: Mapper, chart: Chart) -> None:
     """Add to the report the rows that only the builder knew to be unread or impossible."""
     reported = {(row.concept, row.source) for row in mapper.report.dropped}
     for row in (*chart.unread, *chart.dropped):
+        if row.why in (NOT_SEEN, ONLY_IN_NOTE):  # no row was left out
+            continue
         accounted_for = row.concept == "diagnosis" or row.why == DropReason.CONFLICTING_CODES
         if not accounted_for and (row.concept, row.resource) not in reported:
             mapper.drop(row.concept, DropReason(row.why), row.resource)

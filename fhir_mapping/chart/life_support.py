@@ -22,20 +22,6 @@ from scoring.ventilation import ChartedAs, VentilationFact
 _CRRT_MODE = re.compile(r"c[av]vh?d?f?|scuf|c[rk]rt", re.IGNORECASE)
 
 
-def is_about_ventilation(resource: Resource, codes: CodeTable) -> bool:
-    """Whether a resource shows that its site records airways or ventilators at all."""
-    match resource:
-        case Observation():
-            concepts = [concept_of(part, codes) for part in parts_of(resource, codes)]
-        case Procedure():
-            concepts = [treatment(resource.code, codes, resource.category)]
-        case Device():
-            concepts = [treatment(resource.type, codes)]
-        case _:
-            return False
-    return any(concept and concept.name in VENTILATION for concept in concepts)
-
-
 def add_life_support(mapper: Mapper, rows: dict[str, list[FlowsheetRow]]) -> None:
     add_procedures(mapper)
     for name, add in (

@@ -56,27 +56,7 @@ def _grouped(
             for problem in piece.problems:
                 on_problem(problem)
         spool.finish()
-        settled = "unsupplied" in site.model_fields_set
-        lacking = description.not_offered
-        if lacking is None:
-            lacking = set() if settled else spool.absent_types()
-        unknown = frozenset(sources_in(lacking))
-        may_be_silent = not settled and spool.counts[Encounter] >= FEWEST_STAYS
-        unconfirmed = may_be_silent and _is_silent_on_ventilation(spool.patients(), site)
+        unknown = frozenset(sources_in(description.not_offered or ()))
         for packed in spool.patients():
-            yield packed._replace(
-                timestamp=packed.timestamp or description.timestamp,
-                not_offered=unknown,
-                ventilation_unconfirmed=unconfirmed,
-            )
-
-
-def _is_silent_on_ventilation(patients: Iterable[Packed], site: Site) -> bool:
-    """Return whether there are many ICU stays, and not one word of an airway or a ventilator."""
-    stays = 0
-    for packed in patients:
-        if any(is_about_ventilation(resource, site.codes) for resource in packed.outline()):
-            return False
-        if stays < FEWEST_STAYS:
-            stays += len(find_stays(packed.unpack(), site))
-    return stays >= FEWEST_STAYS
+            timestamp = packed.timestamp or description.timestamp
+            yield packed._replace(timestamp=timestamp, not_offered=unknown)

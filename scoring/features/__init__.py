@@ -185,12 +185,8 @@ def _diagnoses(chart: Chart, conventions: Conventions) -> _Named:
     points = charlson.points_by_disease({c for d in counted for c in d.categories})
     method = " + ".join(f"{n} for {charlson.label(disease)}" for disease, n in points.items())
     sources = tuple(d.source for d in counted if charlson.WEIGHTS.keys() & d.categories)
-    yield (
-        "charlson_diseases",
-        Feature(
-            sum(points.values()), Basis.MEASURED if counted else Basis.ASSUMED, sources, method
-        ),
-    )
+    found = Feature(sum(points.values()), evidence=sources, method=method)
+    yield "charlson_diseases", found if counted else treatments.absent(chart, Source.CONDITIONS)
 
 
 def _evidence(readings: Iterable[Reading]) -> tuple[str, ...]:

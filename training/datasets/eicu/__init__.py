@@ -79,7 +79,7 @@ def _chart(stay: EicuStay, events: Events, unsupplied: set[Source]) -> Chart:
             hospital_start=ADMITTED,
         )
     )
-    builder.unsupplied = unsupplied
+    builder.unsupplied, builder.sources_declared = unsupplied, True
     for variable, value in ((Variable.HEIGHT, first.height), (Variable.WEIGHT, first.weight)):
         if value:
             builder.add_reading(variable, first.start, value, "patient")
