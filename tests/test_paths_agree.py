@@ -92,7 +92,7 @@ def test_a_model_that_gives_the_note_no_weight_needs_no_note():
     usual = Settings().assessor()
     unread = chart(note_unreadable="the server failed")
     assert usual.assess(unread).grace_icu.status == "unavailable"
-    assert Assessor(model, usual.plos, usual.notes).assess(unread).grace_icu.status == "scored"
+    assert usual.with_models(grace_icu=model).assess(unread).grace_icu.status == "scored"
 
 
 @pytest.mark.parametrize(

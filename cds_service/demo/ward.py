@@ -193,6 +193,8 @@ class _Record:
                 code=_concept(SNOMED, *FINDINGS[support.kind]),
                 performedPeriod={"start": self._at(support.from_hour), **ended},
             )
+        if case.code_status:  # every record but the thin one
+            yield from self._routine_care()
         if case.norepinephrine:
             rxnorm = "http://www.nlm.nih.gov/research/umls/rxnorm"
             yield self._about(
@@ -203,6 +205,20 @@ class _Record:
                 effectivePeriod={"start": self._at(0)},
                 dosage={"rateQuantity": _quantity(case.norepinephrine, "ug/kg/min")},
             )
+
+    def _routine_care(self) -> Iterator[ResourceJson]:
+        """Yield what shows that ventilators and infusions are charted here."""
+        if not self.case.ventilation:
+            device = {"code": _concept(LOINC, "107117-4", "Method of oxygen delivery")}
+            yield self._observation("oxygen", "exam", 1, device | {"valueString": "Nasal cannula"})
+        yield self._about(
+            "MedicationAdministration",
+            "fluid",
+            status="in-progress",
+            medicationCodeableConcept={"text": "Sodium chloride 0.9 %"},
+            effectivePeriod={"start": self._at(0)},
+            dosage={"rateQuantity": _quantity(50, "mL/h")},
+        )
 
     def _documents(self) -> Iterator[ResourceJson]:
         for number, medication in enumerate(self.case.home_medications):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from cds_service.cards import CardLink, build_cards, notice, wording
 from cds_service.settings.cards import CardSettings
 from scoring.assessment import NoteModelKind, NoteScore
+from cds_service.shown import what_to_show
 from scoring.assessor import NoNoteModel
 from scoring.chart import AdmissionType, CodeStatus, CodeStatusEntry
 from scoring.models import load_assessor
@@ -24,9 +25,10 @@ ASSESSOR = load_assessor(None, NoNoteModel("the note model is turned off"))
 
 
 def cards_of(assessment, hour=27, **changes):
-    arguments = {"viewing": ID, "comfort_care": False, "link": LINK}
-    arguments |= {"now": at(hour), "settings": CardSettings()}
-    return build_cards(assessment, **arguments | changes)
+    arguments = {"viewing": ID, "link": LINK, "now": at(hour), "settings": CardSettings()} | changes
+    known = {name: arguments.pop(name) for name in ("comfort_care", "risks") if name in changes}
+    shown = what_to_show([assessment], arguments["settings"], arguments["now"], **known)
+    return build_cards(shown, **arguments)
 
 
 def cards(chart, hour=27, **changes):

@@ -344,7 +344,7 @@ def test_the_family_is_given_the_range_that_the_explanation_gives(hospital):
     swap(hospital, grace_icu=replace(PUBLISHED, calibrated=True))
     chart = chart_of().build()
     made = hospital.service.assessor.assess(chart)
-    made = replace(made, grace_icu=replace(made.grace_icu, risk_range=(0.025, 0.625)))
+    made.risks["grace_icu"] = replace(made.grace_icu, risk_range=(0.025, 0.625))
     with hospital.service.store.write() as tx:
         saved = tx.assessments.save(Scope("an EHR", WITHOUT_SMART), chart, made)
     assert "From 3% to 63%" in text_of(hospital.browser.get(hospital.link(saved)))

@@ -127,7 +127,7 @@ def test_a_new_model_scores_the_ward_again_at_the_next_look(ehr, watch):
     ehr.load(admitted("refit"))
     before = watch.at(200)["refit"].saved
     served = watch.service.assessor
-    watch.service.assessor = replace(served, plos=structs.replace(served.plos, version="refit"))
+    watch.service.assessor = served.with_models(plos=structs.replace(served.plos, version="refit"))
     after = watch.at(201)["refit"].saved
     assert (after.revision, after.assessment.models["plos"]) == (before.revision + 1, "refit")
 

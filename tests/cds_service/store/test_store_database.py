@@ -5,6 +5,7 @@ import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -102,6 +103,9 @@ def test_the_store_outlives_a_crash_of_postgresql(postgres):
 def test_what_the_first_release_stored_can_still_be_read(shape):
     """If this fails, give the new field a default or add a migration. Never edit the sample."""
     stored = Path(__file__).with_name(f"{shape.__name__.lower()}-0.1.json").read_bytes()
+    if shape is Assessment:
+        migration = import_module("cds_service.store.migrations.versions.0003_later_days")
+        stored = msgspec.json.encode(migration.keyed_by_risk(msgspec.json.decode(stored)))
     reopened = msgspec.json.encode(msgspec.json.decode(stored, type=shape))
     assert leaves(msgspec.json.decode(stored)) <= leaves(msgspec.json.decode(reopened))
 

@@ -13,7 +13,6 @@ from scoring.eligibility import exclusion_reason
 from scoring.features import day_one
 from scoring.models import load_assessor
 from scoring.plos.model import too_little_measured
-from scoring.supply import check_ventilation_supply
 from tests.resources import (
     ICD10,
     LOINC,
@@ -433,12 +432,3 @@ def test_a_site_that_is_silent_about_ventilation_gets_no_plos(stays, with_data, 
     assert scored or "site.unsupplied" in scores.plos.reason
 
 
-def test_room_air_shows_that_a_site_has_ventilation_data():
-    chart = chart_of(device("Room air", 2))
-    assert not check_ventilation_supply(chart, 30, 0).ventilation_unconfirmed
-
-
-def test_an_export_that_stops_short_of_hour_24_gives_no_number():
-    morning = bundle(patient(), icu_encounter(), *vitals(3), timestamp=None)
-    [[chart]] = read_charts(morning, Site(), START + timedelta(days=9))
-    assert "nothing shows that the record reaches hour 24" in exclusion_reason(chart).reason

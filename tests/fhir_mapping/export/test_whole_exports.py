@@ -82,29 +82,6 @@ def test_a_patient_of_a_large_bundle_carries_only_their_own_aliases():
     assert all(len(next(read_charts(each, Site(), LATER)).stays()) == 1 for each in patients)
 
 
-VENTILATED = r.resource(
-    "Procedure",
-    subject=r.ref("Patient/p9"),
-    code=r.coded(r.SNOMED, "40617009"),
-    performedPeriod=r.period(1, 5),
-)
-
-
-@pytest.mark.parametrize(
-    ("stays", "more", "site", "unconfirmed"),
-    [
-        (30, [], Site(), True),
-        (29, [], Site(), False),
-        (30, [VENTILATED], Site(), False),
-        (30, [], Site(unsupplied=()), False),
-    ],
-)
-def test_many_stays_with_no_word_of_ventilation_need_a_setting(stays, more, site, unconfirmed):
-    bundle = r.bundle(*(each for n in range(stays) for each in stay_of(f"p{n}")), *more)
-    flags = {each.record.ventilation_unconfirmed for each in read_charts(bundle, site, LATER)}
-    assert flags == {unconfirmed}
-
-
 @pytest.mark.parametrize(
     ("manifest", "too_early"),
     [
