@@ -14,10 +14,8 @@ from cds_service.runtime.note_cache import CachedNoteScores
 from cds_service.settings import Settings
 from cds_service.settings.pilot import Mode
 from cds_service.settings.servers import FhirServer
-from cds_service.store import Scope, Store
-from cds_service.store.supply import check_supply
+from cds_service.store import Store
 from fhir_mapping.client import FhirClient
-from scoring.chart import Chart
 from scoring.errors import InputError
 from scoring.models import load_assessor
 from scoring.notes import NoteModel, load_note_model
@@ -49,10 +47,6 @@ class Service:
         """Return a client that reads with a caller's or a user's token, within one hook's time."""
         seconds = min(self.settings.limits.hook_seconds, seconds_left())
         return caller_client(server, token, time.monotonic() + seconds)
-
-    def check_supply(self, scope: Scope, chart: Chart) -> Chart:
-        """Mark the chart if its server seems to supply no ventilation data. Call before scoring."""
-        return check_supply(self.store, self.settings.site, scope, chart)
 
     def on_close(self, stop: Callable[[], object]) -> None:
         self._on_close.append(stop)

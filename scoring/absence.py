@@ -31,7 +31,9 @@ def unconfirmed_absences(chart: Chart, airway_rows: Iterable[VentilationFact]) -
             yield Unread(concept, f"Encounter/{chart.stay.encounter}", NOT_SEEN, why=NOT_SEEN)
 
 
-def _only_in_note(chart: Chart, airway_rows: Iterable[VentilationFact]) -> Iterator[tuple[str, str]]:
+def _only_in_note(
+    chart: Chart, airway_rows: Iterable[VentilationFact]
+) -> Iterator[tuple[str, str]]:
     """Yield the treatments that the admission note states, and that no row speaks of."""
     if chart.day > 1 or not chart.note:
         return

@@ -17,7 +17,6 @@ from cds_service.cli import main
 from cds_service.settings import Settings
 from cds_service.store import StoreError
 from scoring import diagnoses
-from scoring.assessor import Assessor
 from scoring.chart import Source
 from scoring.grace.model import PUBLISHED, Term
 from tests import resources as fhir

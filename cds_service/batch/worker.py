@@ -1,6 +1,7 @@
 """The part of scoring files that runs on any core or machine: one patient, from bytes to rows."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,9 +17,8 @@ from fhir_mapping.export.packing import Packed
 from fhir_mapping.site import Site
 from scoring.assessor import Assessor
 from scoring.errors import InputError
-from scoring.grace.model import GraceModel
 from scoring.notes import load_note_model
-from scoring.plos.model import PlosModel
+from scoring.risk import RiskModel
 
 _one_at_a_time = threading.Lock()
 """A Dask worker has several threads, and a tokenizer must not be shared between them."""
@@ -36,8 +36,7 @@ class PatientScorer:
 
     release: str
     site: Site
-    grace_icu: GraceModel
-    plos: PlosModel
+    models: Mapping[str, RiskModel]
     note_model: str
     note_version: str
     as_row: RowMaker
@@ -62,4 +61,4 @@ class PatientScorer:
         notes = load_note_model(self.note_model, lazy=True)
         if (version("icu-risk"), notes.version) != (self.release, self.note_version):
             raise InputError("a worker has another release of icu-risk, or another note model")
-        return Assessor(self.grace_icu, self.plos, notes)
+        return Assessor(self.models, notes)

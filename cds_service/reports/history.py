@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from cds_service.auth.backend_services import own_client
 from cds_service.settings import Settings
 from cds_service.store import AssessmentRevision, Store, StoredOutcome, stay_key
-from cds_service.store.supply import check_supply
 from fhir_mapping import LivePatient, read_charts
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, RefusedError, UnavailableError

@@ -35,8 +35,8 @@ RUNNING = Gauge(
 
 
 def count_results(assessment: Assessment, trigger: str) -> None:
-    for risk, score in assessment.risks.items():
-        RESULTS.labels(trigger, risk.key, score.status).inc()
+    for key, score in assessment.risks.items():
+        RESULTS.labels(trigger, key, score.status).inc()
 
 
 def exposition() -> bytes:

@@ -5,17 +5,13 @@ import re
 from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import FlowsheetRow, Mapper
-from fhir_mapping.chart.observations import AIRWAY_STATES, concept_of, parts_of
+from fhir_mapping.chart.observations import AIRWAY_STATES
 from fhir_mapping.chart.procedures import (
-    VENTILATION,
     add_procedures,
     add_ventilation_orders,
-    treatment,
 )
 from fhir_mapping.chart.worded import add_answer, airway_in
-from fhir_mapping.r4.resources import Device, Observation, Procedure, Resource
 from fhir_mapping.terminology.answers import NO_AIRWAY, SILENT, USUALLY_MASK
-from fhir_mapping.terminology.concepts import CodeTable
 from scoring.chart import Airway, Episode
 from scoring.ventilation import ChartedAs, VentilationFact
 

@@ -12,4 +12,6 @@ def add_other_infusions(mapper: Mapper) -> None:
         if has_rate and given.status not in ("not-done", "entered-in-error"):
             began = given.effective_date_time or given.effective_period.start
             start, end = map(mapper.roughly, (began, given.effective_period.end or began))
-            mapper.builder.other_infusions.append(Episode(start=start, end=end, source=given.source))
+            mapper.builder.other_infusions.append(
+                Episode(start=start, end=end, source=given.source)
+            )

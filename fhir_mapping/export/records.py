@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from fhir_mapping.chart.life_support import is_about_ventilation
 from fhir_mapping.export.description import Description, description_of
 from fhir_mapping.export.files import Piece, list_files, read_pieces
 from fhir_mapping.export.packing import Packed
@@ -16,10 +15,7 @@ from fhir_mapping.export.sorting import FileProblem, SortedPiece, sort_piece
 from fhir_mapping.export.spool import Spool
 from fhir_mapping.live.offered import sources_in
 from fhir_mapping.r4.decoding import NotFhirError
-from fhir_mapping.r4.resources import Encounter
 from fhir_mapping.site import Site
-from fhir_mapping.stays.find import find_stays
-from scoring.supply import FEWEST_STAYS
 
 OnProblem: TypeAlias = Callable[[FileProblem], object]
 

@@ -106,7 +106,10 @@ def test_a_treatment_in_the_note_alone_is_in_doubt_at_any_site(text, concept, ro
 
 @pytest.mark.parametrize(
     ("text", "row"),
-    [("She was intubated.", r.device("Room air", 22)), ("She is DNR.", r.order("Full code", -9000))],
+    [
+        ("She was intubated.", r.device("Room air", 22)),
+        ("She is DNR.", r.order("Full code", -9000)),
+    ],
 )
 def test_a_row_about_another_time_does_not_answer_the_note(text, row):
     assert doubted(assessment_of(note(text), row), ONLY_IN_NOTE)

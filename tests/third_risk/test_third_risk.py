@@ -31,7 +31,10 @@ def test_a_third_risk_is_served_and_stored_assessments_still_open(tmp_path):
     assert seen["json"]["risk"] == seen["csv"] == 0.7311
     assert seen["json"]["doubt"]["concepts"] == ["magnesium"]
     assert "73%" in seen["card"]["summary"]
-    assert (seen["card"]["source"]["topic"]["code"], seen["card"]["indicator"]) == ("toy", "warning")
+    assert (seen["card"]["source"]["topic"]["code"], seen["card"]["indicator"]) == (
+        "toy",
+        "warning",
+    )
     assert "Death in ICU" in seen["page"]
     assert "Death in ICU" in seen["committee"]
     assert "toy_risk" in seen["ward"]

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from cds_service.cards import CardLink, build_cards, notice, wording
 from cds_service.settings.cards import CardSettings
-from scoring.assessment import NoteModelKind, NoteScore
 from cds_service.shown import what_to_show
+from scoring.assessment import NoteModelKind, NoteScore
 from scoring.assessor import NoNoteModel
 from scoring.chart import AdmissionType, CodeStatus, CodeStatusEntry
 from scoring.models import load_assessor

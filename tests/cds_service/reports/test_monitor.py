@@ -17,7 +17,6 @@ from fhir_mapping import Site, read_charts
 from scoring.assessor import NoNoteModel
 from scoring.chart import Chart
 from scoring.models import load_assessor
-from scoring.supply import check_ventilation_supply
 from tests.fhir_server import running_server
 from tests.resources import bundle, observation, ref
 from tests.training.site.hospital import LOCATIONS, admissions, record, rows, run
@@ -159,15 +158,13 @@ def test_stored_stays_are_scored_by_what_the_site_is_now_known_to_supply(tmp_pat
         for stay in MARCH + APRIL
     ]
     with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store, store.write() as tx:
-        for number, chart in enumerate(charts(resources), 1):
-            marked = check_ventilation_supply(chart, number, 0)
-            tx.assessments.save(Scope(SITE, "https://ehr.example"), marked, ASSESSOR.assess(marked))
+        for chart in charts(resources):
+            tx.assessments.save(Scope(SITE, "https://ehr.example"), chart, ASSESSOR.assess(chart))
 
     def risks(setting):
         found = stay_rows(tmp_path, ICU_RISK_SITE__UNSUPPLIED=setting)
         return sorted(float(row["plos"]) for row in found if row["plos"])
 
-    assert risks(None) == []
     for unsupplied in ([], ["ventilation"]):
         today = (ASSESSOR.assess(chart).plos.risk for chart in charts(resources, unsupplied))
         assert risks(json.dumps(unsupplied)) == approx(sorted(today))

@@ -1,15 +1,11 @@
 """Charts that once gave a confident wrong number, and their relatives, from FHIR to the scores."""
 
-from datetime import timedelta
-
 import pytest
 
-from fhir_mapping import Site, read_charts
 from fhir_mapping.chart.issues import DropReason, MappingReport
 from fhir_mapping.terminology.concepts import URLS
 from scoring.assessment import Basis, Status
 from scoring.assessor import NoNoteModel
-from scoring.eligibility import exclusion_reason
 from scoring.features import day_one
 from scoring.models import load_assessor
 from scoring.plos.model import too_little_measured
@@ -17,28 +13,23 @@ from tests.resources import (
     ICD10,
     LOINC,
     SNOMED,
-    START,
     assessment_of,
     at,
     blood_pressure,
-    bundle,
     chart_of,
     coded,
     device,
     gcs,
-    icu_encounter,
     mode,
     observation,
     once,
     order,
     ordinary_day,
-    patient,
     period,
     procedure,
     quantity,
     ref,
     resource,
-    vitals,
 )
 
 INTUBATION, EXTUBATION, TUBE, MASK = "112798008", "271280005", "1258985005", "428311008"
@@ -430,5 +421,3 @@ def test_a_site_that_is_silent_about_ventilation_gets_no_plos(stays, with_data, 
     assert scores.grace_icu.status is Status.SCORED
     assert (scores.plos.status is Status.SCORED) == scored
     assert scored or "site.unsupplied" in scores.plos.reason
-
-
