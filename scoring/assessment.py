@@ -130,6 +130,8 @@ class NoteScore(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
     remark: str | None = None
     """With no model, why: the chart has no note, or the service has no note model."""
+    is_off: bool = False
+    """The site scores without notes, so this one's absence is no gap in the chart."""
     reason: str | None = None
     """The key of the reason for ICU admission that was read from the note."""
     reason_label: str | None = None

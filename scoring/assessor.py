@@ -47,7 +47,7 @@ class NoNoteModel:
     version: str = NoteModelKind.NONE.value
 
     def score(self, note: Note) -> NoteScore:
-        return neutral_note(self.reason)
+        return replace(neutral_note(self.reason), is_off=True)
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,9 @@ class Assessor:
 
     def note_score(self, note: Note | None, unreadable: str | None) -> NoteScore | Unscored:
         try:
-            if unreadable and self.notes.version != NoteModelKind.NONE:
+            if self.notes.version == NoteModelKind.NONE:
+                return self.notes.score(note or Note({}))
+            if unreadable:
                 raise NoteModelError(unreadable)
             return self.notes.score(note) if note else neutral_note("no note was found")
         except NoteModelError as error:

@@ -8,10 +8,11 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from scoring.accuracy import Accuracy
 from scoring.errors import InputError
 
 FORMAT = 2
-"""Format 2 adds GRACE-ICU's links. A file of format 1 is read as it is."""
+"""Format 2 adds `accuracy` and GRACE-ICU's links. A file of format 1 is read as it is."""
 BUNDLED = Path(str(files("scoring") / "bundled"))
 
 _Model = TypeVar("_Model")
@@ -23,6 +24,7 @@ class ModelFile(msgspec.Struct, Generic[_Model], kw_only=True):
     """What the model reads, so that a release that no longer makes one of them can refuse it."""
     provenance: dict[str, Any]
     """The data, command and held-out figures behind it."""
+    accuracy: Accuracy | None = None
     model: _Model
 
 

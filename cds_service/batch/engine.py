@@ -36,12 +36,16 @@ class Engine:
         self._jobs, self._dask = jobs, dask
 
     def score(
-        self, paths: Iterable[Path], as_row: RowMaker, skip: Container[str] = ()
+        self,
+        paths: Iterable[Path],
+        as_row: RowMaker,
+        skip: Container[str] = (),
+        daily: bool = False,
     ) -> Iterator[PatientResult]:
         """Yield each patient's result, in order of id."""
         files, site, assessor = list_files(paths), self.settings.site, self.assessor
         models = assessor.models, self.settings.note_model, assessor.notes.version
-        scorer = PatientScorer(version("icu-risk"), site, *models, as_row, datetime.now(UTC))
+        scorer = PatientScorer(version("icu-risk"), site, *models, as_row, datetime.now(UTC), daily)
         with (
             _failures_explained(),
             local_map(self._jobs or _processes_for(files)) as map_here,

@@ -41,6 +41,7 @@ class PatientScorer:
     note_version: str
     as_row: RowMaker
     now: datetime
+    daily: bool
 
     def __call__(self, packed: Packed) -> PatientResult:
         """An `InputError` is one that every patient would meet."""
@@ -48,7 +49,7 @@ class PatientScorer:
             try:
                 assessor = self._assessor
                 [patient] = read_charts(packed, self.site, self.now)
-                rows = [self.as_row(assessor.assess(chart)) for chart in patient]
+                rows = [self.as_row(assessor.assess(chart)) for chart in patient.charts(self.daily)]
                 return PatientResult(packed.patient_id, rows, Tally.of(patient))
             except InputError:
                 raise

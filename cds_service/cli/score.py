@@ -26,11 +26,14 @@ ROW_MAKERS = {"table": as_cells, "json": as_json, "csv": as_row}
     show_default=True,
 )
 @click.option("--jobs", type=click.IntRange(min=1), help="Processes.  [default: every core]")
+@click.option("--daily", is_flag=True, help="Score every finished ICU day, not day 1 alone.")
 @with_settings
-def score(settings: Settings, paths: tuple[Path, ...], output: str, jobs: int | None) -> None:
+def score(
+    settings: Settings, paths: tuple[Path, ...], output: str, jobs: int | None, daily: bool
+) -> None:
     """Score every ICU stay in FHIR Bundles, NDJSON files or folders, each at its own hour 24."""
     engine = Engine(settings, remark, jobs)
-    rows = engine.rows(engine.score(paths, ROW_MAKERS[output]))
+    rows = engine.rows(engine.score(paths, ROW_MAKERS[output], daily=daily))
     first = list(islice(rows, 1))  # so that a file that cannot be read leaves nothing printed
     with printing():
         if output == "json":

@@ -23,7 +23,11 @@ class PatientCharts:
         """What was left out of day 1, for each stay whose chart has been built."""
 
     def __iter__(self) -> Iterator[Chart]:
-        return map(self.chart, self.stays())
+        return self.charts()
+
+    def charts(self, daily: bool = False) -> Iterator[Chart]:
+        for stay in self.stays():
+            yield from self.days(stay) if daily else [self.chart(stay)]
 
     def stays(self) -> list[Stay]:
         return find_stays(self.record, self.site)

@@ -27,6 +27,7 @@ from scoring.assessment import Status, Unscored
 from scoring.assessor import Assessor
 from scoring.chart import Chart, Stay
 from scoring.eligibility import exclusion_reason
+from scoring.risks import RISKS
 
 _RESOURCE_ID = re.compile(r"\b([A-Z][a-z]\w+)/[\w.-]+")
 
@@ -100,7 +101,9 @@ class _Tally:
             self.problems[f"{label} is on the server, but in no category that is searched"] += 1
         if chart.note_unreadable:
             self.problems[_unnamed(chart.note_unreadable)] += 1
-        for risk, score in self.assessor.assess(chart).risks.items():
+        assessment = self.assessor.assess(chart)
+        for risk in RISKS:
+            score = risk.score_in(assessment)
             outcome = _unnamed(score.reason) if isinstance(score, Unscored) else "scored"
             self.outcomes[risk.model][outcome] += 1
             self.lacking_a_score += score.status is Status.INSUFFICIENT_DATA

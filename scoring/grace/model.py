@@ -188,7 +188,7 @@ class GraceModel(Struct, frozen=True, kw_only=True):
             note=note,
             inputs=inputs,
             drivers=_drivers(inputs),
-            risk_range=self._risk_range(inputs, values),
+            risk_range=self._risk_range(inputs, note),
             calibrated=self.calibrated,
         )
 
@@ -200,8 +200,7 @@ class GraceModel(Struct, frozen=True, kw_only=True):
             if len(possible) > 1:
                 span = min(possible), max(possible)
                 inputs[name] = replace(used, basis=Basis.UNREAD, possible=span)
-        low, high = self._risk_range(inputs, {name: used.value for name, used in inputs.items()})
-        return replace(score, inputs=inputs, risk_range=(low, high))
+        return replace(score, inputs=inputs, risk_range=self._risk_range(inputs, score.note))
 
     def _note(self, day: ChartedDay) -> NoteScore | Unscored:
         """A note that exists must be scored, unless the model gives the note no weight."""
@@ -223,12 +222,12 @@ class GraceModel(Struct, frozen=True, kw_only=True):
             excess_points=excess,
         )
 
-    def _risk_range(
-        self, inputs: dict[str, GraceInput], values: dict[str, float]
-    ) -> tuple[float, float]:
-        best, worst = dict(values), dict(values)
+    def _risk_range(self, inputs: dict[str, GraceInput], note: NoteScore) -> tuple[float, float]:
+        best = {name: used.value for name, used in inputs.items()}
+        worst = dict(best)
         for name, used in inputs.items():
-            if used.basis.assumed and (usual := used.possible or AXES[name].usual):
+            is_gap = used.basis.assumed and not (name == "note_score" and note.is_off)
+            if is_gap and (usual := used.possible or AXES[name].usual):
                 candidates = sorted((*usual, used.value), key=self.nomogram.terms[name].points)
                 best[name], worst[name] = candidates[0], candidates[-1]
         return self.nomogram.risk(best), self.nomogram.risk(worst)

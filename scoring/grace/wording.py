@@ -109,7 +109,7 @@ def _gaps(score: GraceScore) -> dict[str, str]:
         _SOUGHT[name]: imputation(name, used)
         for name, used in score.inputs.items()
         if used.basis in (Basis.ASSUMED, Basis.EXPECTED)
-        and (name != "note_score" or note_has_weight(score))
+        and (name != "note_score" or (note_has_weight(score) and not score.note.is_off))
     }
 
 

@@ -62,9 +62,7 @@ def test_what_is_not_found_is_assumed_and_never_a_driver():
         "note_score": 1.5,
         "code_status": 0,
         "bedbound": 1,
-        "ventilation": 0,
         "lactate": 0,
-        "charlson": 4,
         "braden": 14,
     }
     assert score.drivers == ()
@@ -132,7 +130,11 @@ def test_a_partial_read_gives_no_number():
     chart.unreadable = "Conditions could not be read"
     result = as_json(assess(chart))
     for name in ("grace_icu", "plos", "saps_ii", "sofa"):
-        assert result[name] == {"status": "unavailable", "reason": chart.unreadable}
+        assert result[name] == {
+            "status": "unavailable",
+            "reason": chart.unreadable,
+            "cause": "read_failed",
+        }
 
 
 def test_a_note_that_fails_is_never_taken_for_no_note():

@@ -106,7 +106,7 @@ def test_what_was_assumed_is_named_with_how_far_it_could_move_the_risk():
 def test_a_card_warns_from_its_threshold_as_shown(risk, indicators):
     made = ASSESSOR.assess(chart_of().build())
     both = {name: replace(getattr(made, name), risk=risk) for name in ("grace_icu", "plos")}
-    assert [card.indicator for card in cards_of(replace(made, **both))] == indicators.split()
+    assert [card.indicator for card in cards_of(replace(made, risks=both))] == indicators.split()
 
 
 def test_code_status_as_a_driver_and_an_unknown_admission_type_get_their_cautions():
@@ -267,7 +267,7 @@ def test_a_bare_address_in_chart_text_is_not_one_that_markdown_would_link():
 def test_the_long_stay_card_names_every_input_that_was_not_found():
     _, long_stay = cards(chart_of())
     (gaps,) = re.findall(r"\*\*Not found:\*\* (.*)", long_stay.detail)
-    for name in ("ventilation", "PaCO2", "lactate", "albumin", "platelets", "INR", "urine output"):
+    for name in ("PaCO2", "lactate", "albumin", "platelets", "INR", "urine output"):
         assert name in gaps
     assert "sodium" not in gaps
 

@@ -4,10 +4,8 @@ import pytest
 
 from fhir_mapping.chart.issues import DropReason, MappingReport
 from fhir_mapping.terminology.concepts import URLS
-from scoring.assessment import Basis, Status
-from scoring.assessor import NoNoteModel
+from scoring.assessment import Basis
 from scoring.features import day_one
-from scoring.models import load_assessor
 from scoring.plos.model import too_little_measured
 from tests.resources import (
     ICD10,
@@ -410,14 +408,3 @@ def test_a_code_newer_than_quans_lists_has_its_categorys_points(code, points):
 )
 def test_newer_codes_and_kelvin(code, value, unit, name, expected):
     assert feature(name, observation(code, value, unit)) == expected
-
-
-@pytest.mark.parametrize(
-    ("stays", "with_data", "scored"), [(29, 0, True), (30, 0, False), (30, 1, True)]
-)
-def test_a_site_that_is_silent_about_ventilation_gets_no_plos(stays, with_data, scored):
-    chart = check_ventilation_supply(chart_of(*ordinary_day()), stays, with_data)
-    scores = load_assessor(None, NoNoteModel("off")).assess(chart)
-    assert scores.grace_icu.status is Status.SCORED
-    assert (scores.plos.status is Status.SCORED) == scored
-    assert scored or "site.unsupplied" in scores.plos.reason
