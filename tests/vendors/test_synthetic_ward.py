@@ -47,7 +47,7 @@ def charts_in(source, **site):
 
 def risks(assessment):
     scores = assessment.risks.items()
-    return {risk.key: s.risk if isinstance(s, RiskScore) else s.status for risk, s in scores}
+    return {key: s.risk if isinstance(s, RiskScore) else s.status for key, s in scores}
 
 
 def ward_without(kind=None):

@@ -46,7 +46,11 @@ def test_the_three_formats_agree(exported):
     assert risk > 3 * stays[LOW_RISK]["grace_icu"]["risk"]
     assert float(rows[SEPTIC_SHOCK]["grace_icu_risk"]) == risk
     assert f"{int(100 * risk)}." in lines[SEPTIC_SHOCK]
-    assert stays[UNDER_65]["grace_icu"] == {"status": "ineligible", "reason": "under 65"}
+    assert stays[UNDER_65]["grace_icu"] == {
+        "status": "ineligible",
+        "reason": "under 65",
+        "cause": "under_65",
+    }
     assert stays[TOO_EARLY]["plos"]["status"] == "too-early"
     assert "under 65" in lines[UNDER_65]
 

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace as replace_field
 
 import lxml.html
 import pytest
@@ -36,7 +35,7 @@ def figures(text):
 
 
 def swap(hospital, **models):
-    hospital.service.assessor = replace_field(hospital.service.assessor, **models)
+    hospital.service.assessor = hospital.service.assessor.with_models(**models)
 
 
 @pytest.mark.parametrize(
@@ -344,11 +343,11 @@ def test_the_family_is_given_the_range_that_the_explanation_gives(hospital):
     swap(hospital, grace_icu=replace(PUBLISHED, calibrated=True))
     chart = chart_of().build()
     made = hospital.service.assessor.assess(chart)
-    made.risks["grace_icu"] = replace(made.grace_icu, risk_range=(0.025, 0.625))
+    made.risks["grace_icu"] = replace(made.grace_icu, risk_range=(0.025, 0.255))
     with hospital.service.store.write() as tx:
         saved = tx.assessments.save(Scope("an EHR", WITHOUT_SMART), chart, made)
-    assert "From 3% to 63%" in text_of(hospital.browser.get(hospital.link(saved)))
-    assert "from 3 to 63." in text_of(hospital.view(saved, "/family"))
+    assert "From 3% to 26%" in text_of(hospital.browser.get(hospital.link(saved)))
+    assert "from 3 to 26." in text_of(hospital.view(saved, "/family"))
 
 
 def test_a_code_status_that_was_not_understood_since_takes_every_number_away(hospital):

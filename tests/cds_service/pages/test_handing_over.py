@@ -1,7 +1,5 @@
 """A tablet in a family's hands leads to nothing but the view for that family."""
 
-from dataclasses import replace as replace_field
-
 import pytest
 from msgspec.structs import replace
 
@@ -14,7 +12,7 @@ WAYS_OUT = "//body//a | //body//form"
 @pytest.fixture(autouse=True)
 def calibrated(hospital):
     model = replace(PUBLISHED, calibrated=True)
-    hospital.service.assessor = replace_field(hospital.service.assessor, grace_icu=model)
+    hospital.service.assessor = hospital.service.assessor.with_models(grace_icu=model)
 
 
 def test_only_the_family_view_opens_until_the_user_launches_again(hospital):

@@ -9,6 +9,7 @@ from cds_service.cards import wording
 from cds_service.demo import ward
 from cds_service.store import Scope
 from fhir_mapping import Site, read_charts
+from scoring.risks import MORTALITY
 from tests.cds_service.cards.test_cards import cards_of
 from tests.cds_service.pages.hospital import WITHOUT_SMART, chart_of, text_of
 from tests.charts import at
@@ -68,7 +69,7 @@ def test_an_unread_row_is_named_as_text_with_its_range_wherever_the_risk_is(hosp
         text_of(listed, "//tbody"),
         text_of(page, "//*[@id='mortality']"),
         " ".join(row.values()),
-        " ".join(wording.describe(score, saved.stay).caveats),
+        " ".join(MORTALITY.describe(score, saved.stay).caveats),
     ):
         assert f'Lactate "{ODD}"' in said
         assert reach in said

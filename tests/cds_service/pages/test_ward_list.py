@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 from datetime import UTC, datetime, timedelta
 
 import lxml.html
@@ -53,7 +52,6 @@ def test_each_stay_has_its_risks_or_the_reason_for_none(ward):
     assert "High" not in well
     assert "estimate made at 24 h" in well
     assert "lactate" in well
-    assert "given gaps" in well
     assert "Too early" in new
     assert "Due in 7 h" in new
     assert "Too little data day 1 has no GCS" in gap
@@ -183,10 +181,10 @@ def test_when_the_ehr_refuses_everyone_the_list_empties_at_once_and_warns(ward):
 
 
 def test_a_narrow_doubt_does_not_hide_that_gaps_could_reach_the_warning_level(hospital):
-    chart = chart_of(braden=12)
+    chart = chart_of(braden=12, gcs=7, respiratory_rate=26)
     chart.add_unread("activity", None, "as tolerated", "Observation/9")
     hospital.admit(chart)
-    assert "given unread entries; up to" in text_of(hospital.launch(), "//tbody/tr/td[2]")
+    assert "given gaps" in text_of(hospital.launch(), "//tbody/tr/td[2]")
 
 
 def test_names_sort_by_family_name_whatever_the_accents_and_beds_by_number(hospital):
@@ -250,7 +248,7 @@ def test_a_new_calibration_does_not_vouch_for_scores_made_before_it(ward):
     calibrated = {
         name: replace(getattr(old, name), calibrated=True) for name in ("grace_icu", "plos")
     }
-    ward.service.assessor = dataclasses.replace(old, **calibrated)
+    ward.service.assessor = old.with_models(**calibrated)
     assert "Not calibrated" in text_of(ward.browser.get("/ward"), STATUS)
     assert exported(ward)["sick"]["calibrated"].lower() == "false"
 

@@ -61,7 +61,9 @@ def order(patient, code, hour):
 
 
 def percent(written):
-    return written["prediction"][0]["probabilityDecimal"]
+    """The figure or, of a range, its upper end."""
+    [prediction] = written["prediction"]
+    return prediction.get("probabilityDecimal") or prediction["probabilityRange"]["high"]["value"]
 
 
 class Watch:

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from msgspec import structs
 
+from cds_service.reports.ward import ward_row
 from cds_service.schedule import scheduler
 from scoring.assessment import Status
 from tests import resources as fhir
@@ -14,7 +15,6 @@ from tests.cds_service.schedule.hospital import (
     admitted,
     lactate,
     order,
-    percent,
     result,
     visit,
     watching,
@@ -64,14 +64,14 @@ def test_comfort_care_is_followed_for_a_patient_who_gets_no_score(ehr, watch):
 def test_an_unread_code_status_hides_the_numbers_but_leaves_no_stale_entry(ehr, watch):
     ehr.load(admitted("unclear"))
     watch.at(24)
-    first = percent(watch.written("unclear")["grace-icu"])
     unclear = result("unclear", fhir.observation("75320-2", "Category B", hour=24.1))
     ehr.load([unclear, lactate("unclear", 9)])
 
-    shown = watch.at(24, 15)["unclear"].assessment(watch.service.assessor, watch.now)
+    bed, service = watch.at(24, 15)["unclear"], watch.service
+    shown = ward_row(bed, service.assessor, service.settings.cards, watch.now).assessment
     assert {score.status for score in shown.risks.values()} == {Status.INSUFFICIENT_DATA}
     assert '"Category B"' in shown.plos.reason
-    assert percent(watch.written("unclear")["grace-icu"]) > first
+    assert watch.written("unclear")["grace-icu"]["status"] == "entered-in-error"
 
     watch.at(60)
     ehr.load([order("unclear", {"text": "Full code"}, 60.5)])

@@ -82,12 +82,30 @@ def test_each_write_is_audited_and_labelled(ehr, tmp_path):
 
 
 def test_a_change_of_note_model_that_moves_no_number_corrects_nothing(ehr, watch):
-    ehr.load(admitted("same"))
+    ehr.load([*admitted("same"), lactate("same", 1), order("same", {"text": "Full code"}, 1)])
     watch.at(24)
     watch.writes()
     another = NoNoteModel("another model", version="another")
     watch.service.assessor = replace(watch.service.assessor, notes=another)
     assert (watch.at(25)["same"].saved.revision, watch.writes()) == (2, [])
+
+
+@pytest.mark.parametrize("kind", ["RiskAssessment", "Observation"])
+def test_a_range_that_crosses_the_warning_level_is_written_only_as_a_range(ehr, tmp_path, kind):
+    patient = f"range-{kind}"
+    ehr.load([*admitted(patient), lactate(patient, "see the paper slip")])
+    with watching(ehr, tmp_path, write_back=kind) as watch:
+        score = watch.at(24)[patient].saved.assessment.grace_icu
+        entry = watch.written(patient, kind)["grace-icu"]
+        [value] = entry.get("prediction", [entry])
+        assert not {"probabilityDecimal", "valueQuantity"} & value.keys()
+        ends = value.get("probabilityRange") or value["valueRange"]
+        assert [ends[end]["value"] for end in ("low", "high")] == [
+            round(100 * end) for end in score.risk_range
+        ]
+        watch.writes()
+        watch.at(49)
+        assert "PUT" not in watch.writes()
 
 
 def test_the_remarks_say_what_was_not_understood(ehr, watch):
@@ -151,7 +169,7 @@ def test_a_corrected_start_leaves_no_number_at_the_old_time_in_a_flowsheet(ehr, 
         watch.at(25)
     entries = ehr.search("Observation?patient=Patient/redated&code=grace-icu")
     in_order = sorted(entries, key=lambda entry: entry["effectiveDateTime"])
-    assert ["valueQuantity" in entry for entry in in_order] == [True, False]
+    assert [entry.get("valueString") == "Withdrawn" for entry in in_order] == [False, True]
 
 
 @pytest.mark.parametrize(("labels", "codes"), [(None, ["NOPAT"]), ([], [])])

@@ -201,7 +201,7 @@ def test_settings_do_not_turn_a_mask_into_a_tube():
 
 
 def test_absent_source_is_assumed_unless_the_site_says_it_is_unknown():
-    assert day_one(chart_of())["ventilation"].basis is Basis.ASSUMED
+    assert day_one(chart_of(site=Site()))["ventilation"].basis is Basis.ASSUMED
     assert "ventilation" not in day_one(chart_of(site=Site(unsupplied=["ventilation"])))
 
 

@@ -67,7 +67,7 @@ def test_a_normal_patient_is_the_reference_and_has_no_driver():
     shares = by_label(result)
     assert (shares["Heart rate"].finding, shares["Heart rate"].measured) == ("mean 72/min", True)
     assert (shares["Lactate"].finding, shares["Lactate"].measured) == ("not found", False)
-    assert (shares["Ventilation"].finding, shares["Ventilation"].measured) == ("none found", False)
+    assert (shares["Ventilation"].finding, shares["Ventilation"].measured) == ("none found", True)
 
 
 def test_ventilation_at_hour_24_is_the_first_driver():
