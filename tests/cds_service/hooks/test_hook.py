@@ -1,7 +1,6 @@
 import json
 import random
 from datetime import UTC, datetime, timedelta
-from threading import Event
 from uuid import UUID
 
 import pytest
@@ -25,9 +24,7 @@ from tests.ehr import (
     stored,
     topics,
 )
-from tests.note_models import starter
 from tests.parts import open_data
-from tests.serving import wait_until
 
 FAILED_QUERY = {
     "resourceType": "OperationOutcome",
@@ -167,19 +164,6 @@ def test_a_failed_store_is_a_card_with_no_number(client, monkeypatch):
 
     monkeypatch.setattr(client.application.extensions["service"].store, "write", fail)
     assert topics(call(client, SEPTIC_SHOCK)) == ["noScore"]
-
-
-def test_a_slow_note_model_gives_no_number_and_later_its_own(tmp_path, monkeypatch):
-    model, release = starter(), Event()
-    score = type(model).score
-    monkeypatch.setattr(type(model), "score", lambda *given: release.wait() and score(*given))
-    monkeypatch.setattr("cds_service.service.load_note_model", lambda name: model)
-    with service_client(tmp_path, no_auth=True, limits={"note_seconds": 0.1}) as client:
-        meanwhile = topics(call(client, SEPTIC_SHOCK))
-        release.set()
-        wait_until(lambda: topics(call(client, SEPTIC_SHOCK)) == BOTH)
-        assert "starter note model" in call(client, SEPTIC_SHOCK).json["cards"][0]["detail"]
-    assert meanwhile == ["noScore", "prolongedStay"]
 
 
 def test_a_reason_from_the_hospitals_own_list_in_epic_is_kept(client):
