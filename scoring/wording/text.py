@@ -65,7 +65,7 @@ def with_unread(text: RiskText, doubt: Doubt | None, unread: Sequence[Unread]) -
     """Name the unread rows, those that could move this risk first, and the range they leave."""
     if not (listed := quoted_briefly([*(doubt.unread if doubt else ()), *unread])):
         return text
-    if reach := doubt and span((doubt.low, doubt.high)):
+    if reach := doubt and span(text.risk_range):
         said = f"{listed}. Depending on what was meant, the risk would be {reach}."
         return text._replace(not_understood=said, unread_span=reach)
     return text._replace(not_understood=f"{listed}. The estimate rests on the other entries.")

@@ -61,7 +61,7 @@ def test_every_input_of_a_full_chart_has_its_value_time_resource_and_method(hosp
 def test_an_unread_row_is_named_as_text_with_its_range_wherever_the_risk_is(hospital):
     saved = hospital.admit(with_unread("lactate", lactate=1.5))
     score = saved.assessment.grace_icu
-    reach = wording.span((score.doubt.low, score.doubt.high))
+    reach = wording.span(score.risk_range)
     assert reach
     listed, page = hospital.launch(), hospital.view(saved)
     (row,) = csv.DictReader(hospital.browser.get("/ward.csv").text.splitlines())

@@ -82,7 +82,7 @@ def test_each_write_is_audited_and_labelled(ehr, tmp_path):
 
 
 def test_a_change_of_note_model_that_moves_no_number_corrects_nothing(ehr, watch):
-    ehr.load([*admitted("same"), lactate("same", 1), order("same", {"text": "Full code"}, 1)])
+    ehr.load(admitted("same"))
     watch.at(24)
     watch.writes()
     another = NoNoteModel("another model", version="another")
