@@ -59,6 +59,13 @@ groups:
         annotations:
           summary: Over a tenth of hooks have no number, because something failed or was late.
 
+      - alert: IcuRiskNoteModelDown
+        expr: icu_risk_note_model_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The note model is not running, so new notes give no mortality estimate.
+
       - alert: IcuRiskDataMissing
         expr: |
           sum by (score) (increase(icu_risk_results_total{trigger="schedule", status="insufficient-data"}[1d])) >= 5

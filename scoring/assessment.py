@@ -68,6 +68,7 @@ class Cause(StrEnum):
     UNREAD_CODE_STATUS = auto()
     READ_FAILED = auto()
     NOTE_FAILED = auto()
+    NOTE_MODEL_NOT_LOADED = auto()
 
 
 _STATUS_OF = {
@@ -78,6 +79,7 @@ _STATUS_OF = {
     Cause.UNREAD_CODE_STATUS: Status.INSUFFICIENT_DATA,
     Cause.READ_FAILED: Status.UNAVAILABLE,
     Cause.NOTE_FAILED: Status.UNAVAILABLE,
+    Cause.NOTE_MODEL_NOT_LOADED: Status.UNAVAILABLE,
 }
 
 

@@ -20,7 +20,7 @@ from scoring.chart import Chart, Note, Stay
 from scoring.code_status import as_unread, in_force, unread_reason
 from scoring.doubt import Alternatives, alternatives, with_doubt
 from scoring.eligibility import day_one_only, exclusion_reason
-from scoring.errors import NoteModelError
+from scoring.errors import NoteModelError, NoteModelLoadError
 from scoring.features import day_one
 from scoring.grace.model import GraceModel, neutral_note
 from scoring.plos.model import PlosModel
@@ -135,6 +135,8 @@ class Assessor:
             if unreadable:
                 raise NoteModelError(unreadable)
             return self.notes.score(note) if note else neutral_note("no note was found")
+        except NoteModelLoadError as error:
+            return Unscored(Cause.NOTE_MODEL_NOT_LOADED, str(error))
         except NoteModelError as error:
             return Unscored(Cause.NOTE_FAILED, str(error))
 

@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class NoteModelError(Exception):
     """The note model failed or timed out on a note that it should have scored."""
+
+
+class NoteModelLoadError(InputError, NoteModelError):
+    """The note model will not load. That stops a start-up, and leaves a note unscored."""

@@ -2,11 +2,12 @@
 
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fhir_mapping import PatientCharts
 from fhir_mapping.stays.find import StayIssueCause
+from scoring.assessment import Assessment, Cause, Unscored
 
 
 @dataclass
@@ -17,12 +18,19 @@ class Tally:
     missed: list[str] = field(default_factory=list)
     """Why a patient's ICU stay could not be placed."""
     tracebacks: set[str] = field(default_factory=set)
+    load_failures: set[str] = field(default_factory=set)
     dropped: Counter[str] = field(default_factory=Counter)
     unrecognised: dict[str, set[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, patient: PatientCharts) -> "Tally":
-        tally = cls(stays=len(patient.reports))
+    def of(cls, patient: PatientCharts, assessments: Iterable[Assessment]) -> "Tally":
+        failures = {
+            score.reason
+            for assessment in assessments
+            for score in assessment.risks.values()
+            if isinstance(score, Unscored) and score.cause is Cause.NOTE_MODEL_NOT_LOADED
+        }
+        tally = cls(stays=len(patient.reports), failed=len(failures), load_failures=failures)
         for report in patient.reports.values():
             tally.dropped.update(f"{each.concept}: {each.why}" for each in report.dropped)
         for cause, message, units in patient.stay_issues():
@@ -47,6 +55,7 @@ class Tally:
         self.failed += other.failed
         self.missed += other.missed
         self.tracebacks |= other.tracebacks
+        self.load_failures |= other.load_failures
         self.dropped.update(other.dropped)
         for advice, units in other.unrecognised.items():
             self.unrecognised.setdefault(advice, set()).update(units)
@@ -55,6 +64,8 @@ class Tally:
         yield from self.missed
         for each in sorted(self.tracebacks):
             yield from each.splitlines()
+        for why in sorted(self.load_failures):
+            yield f"Patients with a note have no mortality estimate, because {why}."
         for what, count in sorted(self.dropped.items(), key=lambda item: (-item[1], item[0])):
             yield f"Left out {count} × {what}"
         if not self.stays:

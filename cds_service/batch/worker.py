@@ -49,8 +49,9 @@ class PatientScorer:
             try:
                 assessor = self._assessor
                 [patient] = read_charts(packed, self.site, self.now)
-                rows = [self.as_row(assessor.assess(chart)) for chart in patient.charts(self.daily)]
-                return PatientResult(packed.patient_id, rows, Tally.of(patient))
+                assessments = list(map(assessor.assess, patient.charts(self.daily)))
+                rows = list(map(self.as_row, assessments))
+                return PatientResult(packed.patient_id, rows, Tally.of(patient, assessments))
             except InputError:
                 raise
             except Exception as error:  # one patient's odd record must not sink the cohort

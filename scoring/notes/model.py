@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from scoring.assessment import NoteModelKind, NoteScore
 from scoring.assessor import neutral_note
 from scoring.chart import Note, Section
-from scoring.errors import InputError, NoteModelError
+from scoring.errors import InputError, NoteModelError, NoteModelLoadError
 from scoring.logistic import expit
 from scoring.notes.link import Link
 from scoring.notes.text import MAX_CHARACTERS, PAPER_SECTIONS, chunks, too_long
@@ -19,10 +19,6 @@ _Output = TypeVar("_Output")
 
 Network = Callable[[Sequence[str]], list[float]]
 """The log-odds of death for each of some chunks."""
-
-
-class LoadError(InputError, NoteModelError):
-    """The weights cannot be had or used. That stops a start-up, and leaves a note unscored."""
 
 
 class NoteModel(ABC):
@@ -40,7 +36,7 @@ class NoteModel(ABC):
 
     @abstractmethod
     def warm_up(self) -> None:
-        """Raises `LoadError` if the weights cannot be had or used."""
+        """Raises `NoteModelLoadError` if the weights cannot be had or used."""
 
     @abstractmethod
     def score(self, note: Note) -> NoteScore:
@@ -72,7 +68,7 @@ class LazyNetwork(Generic[_Output]):
             except InputError as error:
                 self._failure = f"the note model could not be loaded: {error}"
         if not self._network:
-            raise LoadError(self._failure)
+            raise NoteModelLoadError(self._failure)
         return self._network
 
 

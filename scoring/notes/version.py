@@ -14,10 +14,10 @@ from scoring.model_folder import fingerprint
 PACKAGE = Path(__file__).parent
 SHARED_CODE = {"model.py", "text.py", "tokens.py"}
 CLASSIFIER_CODE = {"classifier.py", "encoder.py", "link.py", "longformer.py"}
-NO_PART_OF_A_SCORE = {"__init__.py", "attributions.py", "folder.py", "version.py"}
+NO_PART_OF_A_SCORE = {"__init__.py", "attributions.py", "folder.py", "treatments.py", "version.py"}
 """Any file that is in none of these sets is the starter's."""
 
-EQUAL_TO_RELEASE_0_2 = "6a5a51e0"
+EQUAL_TO_RELEASE_0_2 = "03874a52"
 """The classifiers' code that gives that release's results, and so keeps its versions."""
 
 
@@ -28,6 +28,13 @@ def starter_version(parameters: object) -> str:
 def classifier_version(kind: str, parameters: object) -> str:
     version, code = f"{kind}-{fingerprint(parameters)}", classifier_code()
     return version if code == EQUAL_TO_RELEASE_0_2 else f"{version}.{code}"
+
+
+def is_same_model(version: str, other: str) -> bool:
+    """Return whether both are the starter, or one classifier under two releases' code."""
+    if version.startswith("starter-") and other.startswith("starter-"):
+        return True
+    return version.partition(".")[0] == other.partition(".")[0]
 
 
 @cache

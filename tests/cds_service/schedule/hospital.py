@@ -108,8 +108,8 @@ def watching(
     if labels is not None:
         watched["security_labels"] = labels
     database = f"sqlite:///{folder}/store.db"
-    settings = {"mode": "live"} | settings
-    chosen = Settings(database_url=database, note_model="none", fhir_servers=[watched], **settings)
+    settings = {"mode": "live", "note_model": "none"} | settings
+    chosen = Settings(database_url=database, fhir_servers=[watched], **settings)
     with closing(Service(chosen)) as service:
         watch = Watch(service, server)
         service.on_close(watch.scheduler.shutdown)

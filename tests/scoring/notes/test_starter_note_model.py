@@ -6,16 +6,13 @@ import sys
 import tomllib
 from pathlib import Path
 
-import msgspec
 import pytest
 from huggingface_hub import constants
 
 from fhir_mapping.documents.sections import find_sections
 from scoring.chart import Note, Section
 from scoring.errors import InputError, NoteModelError
-from scoring.grace.model import PUBLISHED
-from scoring.model_folder import BUNDLED, ModelFile, write_model
-from scoring.models import load_assessor
+from scoring.model_folder import BUNDLED
 from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, READER_FILE, model_folder, read_manifest
 from scoring.notes.reader import ENCODED_WORDS, Reader
@@ -234,18 +231,3 @@ def test_a_starter_that_release_0_1_fetched_serves_this_one_offline(
     request.getfixturevalue("no_hub")
     fetched = load_note_model(folder_of_release_0_1)
     assert (fetched.version, fetched.score(SICK)) == (model.version, model.score(SICK))
-
-
-def test_a_calibration_with_the_old_starter_holds_the_note_and_says_to_recalibrate(
-    tmp_path, caplog
-):
-    calibrated = msgspec.structs.replace(
-        PUBLISHED, calibrated=True, note_version="starter-c48e2231"
-    )
-    write_model(
-        tmp_path / "grace_icu.json", ModelFile(features=[], provenance={}, model=calibrated)
-    )
-    assessor = load_assessor(tmp_path, load_note_model("starter", lazy=True))
-    score = assessor.note_score(story("Cardiac arrest."), None)
-    assert (score.score, assessor.versions["note"], assessor.grace_icu) == (1.5, "none", calibrated)
-    assert "recalibrate" in score.remark and "recalibrate" in caplog.text
