@@ -9,7 +9,7 @@ x-icu-risk: &icu-risk
     ICU_RISK_DATABASE_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
   volumes:
     - ./site:/etc/icu-risk:ro
-    - data:/var/lib/icu-risk # the erasure log, and reports
+    - data:/var/lib/icu-risk # the erasure log
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -34,6 +34,17 @@ services:
   scheduler:
     <<: *icu-risk
     command: [scheduler, --metrics-host, 0.0.0.0, --metrics-port, "9100"]
+
+  # For commands, such as `docker compose run --rm cli calibrate --out models/first`. It alone may
+  # write to ./site.
+  cli:
+    <<: *icu-risk
+    profiles: [cli]
+    command: [--help]
+    restart: "no"
+    volumes:
+      - ./site:/etc/icu-risk
+      - data:/var/lib/icu-risk
 
   postgres:
     image: postgres:15
