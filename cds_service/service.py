@@ -29,7 +29,8 @@ class Service:
         """`command` is who the audit trail names for a change of models or mode."""
         settings.require_mode()
         self.settings = settings
-        self.own_keys = [t.key for t in map(own_tokens, settings.fhir_servers) if t]
+        for server in settings.fhir_servers:
+            own_tokens(server)  # so that a key that cannot be read stops the start
         notes = load_note_model(settings.note_model, lazy=True)
         self.note_model = notes if isinstance(notes, NoteModel) else None
         """For its version and its reasons. Only its own process reads its weights."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from prometheus_client import Counter
 
 from cds_service.cards import wording
+from cds_service.schedule.withdrawals import entry_name, was_withdrawn_by_hand
 from cds_service.service import Service
 from cds_service.settings.pilot import Mode
 from cds_service.settings.servers import FhirServer
@@ -77,16 +78,20 @@ class WriteBacks:
             unread_code_status=tracked.unread_code_status,
         )
         for estimate in self._entries(stay, shown):
+            may_create = risks[estimate.risk] and not shown.comfort_care
+            if may_create and assessment:
+                store = self.service.store
+                may_create = not was_withdrawn_by_hand(store, server, estimate, assessment)
             verb = write_back(
                 client,
                 kind,
                 estimate,
-                may_create=risks[estimate.risk] and not shown.comfort_care,
+                may_create=may_create,
                 labels=server.security_labels,
                 dry_run=self.dry_run,
             )
             if verb:
-                change = Change(stay.patient, verb, f"{kind} for {estimate.risk.key}")
+                change = Change(stay.patient, verb, entry_name(kind, estimate))
                 self._record(server, change, tracked.assessment_id, now)
         return not self.dry_run
 

@@ -14,6 +14,7 @@ from cds_service.store.ward import Bed
 
 SERVICE = "service"
 """The user of what the service does by itself."""
+WRITE_BACK = "write-back"
 CHANGE = "change"
 """The action of a change of settings. Its entries name no patient, and are never pruned."""
 
@@ -50,7 +51,7 @@ class Audit(Repository):
         self, server: str, patient: str, assessment_id: str | None, detail: str
     ) -> None:
         """`detail` outlasts an erasure, so it names no id: "created RiskAssessment for plos"."""
-        self.record(Scope(SITE, server), SERVICE, "write-back", patient, assessment_id, detail)
+        self.record(Scope(SITE, server), SERVICE, WRITE_BACK, patient, assessment_id, detail)
 
     def record_ward(self, user: str, action: str, beds: Iterable[Bed]) -> None:
         """An entry for each patient on the list, so that their own trail shows it."""
