@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
@@ -46,10 +47,11 @@ def bundled_table(package: str, name: str) -> list[CsvRow]:
 def decode(data: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if text is None:
+    readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
+    if not readings:
         raise InputError(f"{path}: not text; save it as UTF-8, and a workbook as CSV")
-    return str(text)
+    # Its own best guess can take valid UTF-8, such as "SpO₂", for Windows-1252.
+    return str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
 
 
 def read_text(path: Path) -> str:

@@ -1,5 +1,7 @@
 """The one reader of the census, the code map and the registry."""
 
+from itertools import combinations
+
 import pytest
 
 from fhir_mapping.client import FhirClient
@@ -79,3 +81,12 @@ def test_a_header_that_is_repeated_names_no_patient(saved):
 def test_a_workbook_is_not_taken_for_text(saved):
     with pytest.raises(InputError, match="a workbook as CSV"):
         read_rows(saved("PK\x03\x04\x81\x8d\x90\x00", "latin-1"), ["mrn"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_short_files_of_odd_characters_are_never_misread(saved, encoding):
+    words = ["Müller", "°C", "µmol/L", "É", "O’Brien", "±", "ß", "SpO₂", "≥", "Nguyễn", "李", "12"]
+    possible = [word for word in words if word.encode(encoding, "ignore").decode(encoding) == word]
+    for pair in combinations(possible, 2):
+        rows = read_rows(saved("\n".join(["name", *pair]), encoding), ["name"])
+        assert tuple(row["name"] for row in rows) == pair
