@@ -67,7 +67,7 @@ def is_current(mapper: Mapper, condition: Condition) -> bool:
 
     An undated code of an admission is assigned after discharge.
     """
-    states = (condition.verification_status,)
+    states = (condition.verification_status, condition.clinical_status)
     if {word.lower() for state in states for word in (*state.codes, *state.wordings)} & _NOT_NOW:
         return False
     kinds = codes_of(condition.category)

@@ -26,7 +26,9 @@ _QUESTIONS = {
 }
 _HOSPICE_CARE = "385763009"
 _HIGHEST_MOBILITY_LEVEL = 8
-# Below these, a short name's value may be a mean airway pressure, or a pulse's strength.
+_URINE = {Variable.URINE, Variable.URINE_24H}
+_NEED_A_UNIT = BLOOD_TESTS - {Variable.INR} | _URINE
+# Below these, a number with no unit may be a mean airway pressure, or a pulse's strength.
 _LOWEST_USUAL = {Variable.MAP: 35, Variable.HEART_RATE: 10, Variable.RESPIRATORY_RATE: 4}
 
 
@@ -122,10 +124,15 @@ def _fit_of_a_measurement(concept: Concept, variable: Variable, part: Valued) ->
     if not isinstance(value, float):
         is_of_something_else = units.is_known(unit) and not quantity.comparator
         return _Fit.NO if is_of_something_else else _Fit.POSSIBLE
-    if variable.plausible(value) is None:
+    if variable.plausible(value) is None or (variable in _URINE and _is_of_a_laboratory(part)):
         return _Fit.NO
-    lacks_a_unit = not (unit or concept.unit) and variable in BLOOD_TESTS - {Variable.INR}
-    return _Fit.POSSIBLE if lacks_a_unit or value < _LOWEST_USUAL.get(variable, 0) else _Fit.YES
+    needs_a_unit = variable in _NEED_A_UNIT or value < _LOWEST_USUAL.get(variable, 0)
+    return _Fit.POSSIBLE if needs_a_unit and not (unit or concept.unit) else _Fit.YES
+
+
+def _is_of_a_laboratory(part: Valued) -> bool:
+    """A laboratory's volume of urine is that of a specimen."""
+    return isinstance(part, Observation) and b'"laboratory"' in bytes(part.category)
 
 
 def _fit_of_a_number(concept: Concept, number: float, unit: str) -> _Fit:

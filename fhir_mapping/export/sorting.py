@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fhir_mapping.chart.infusions import drug_in
+from fhir_mapping.chart.infusions import drug_in, is_unidentified
 from fhir_mapping.chart.observations import is_of_use
 from fhir_mapping.export.files import MAX_DOCUMENT_BYTES, Piece
 from fhir_mapping.export.merges import Merges
@@ -169,6 +169,7 @@ def _is_another_drug(resource: fhir.Clinical, codes: CodeTable) -> bool:
         and resource.medication_reference is None
         and not is_retraction(resource)
         and not drug_in([resource.medication_codeable_concept], codes)
+        and not is_unidentified([resource.medication_codeable_concept], codes)
     )
 
 

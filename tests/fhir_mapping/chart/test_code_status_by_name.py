@@ -61,9 +61,10 @@ def test_a_limit_on_the_problem_list_counts_and_is_no_unread_diagnosis(code):
         [problem(Z66, "encounter-diagnosis", recordedDate=r.at(-5000))],
         [problem(Z66, recordedDate=r.at(30))],
         [problem(Z66, verificationStatus=r.coded("", "entered-in-error"))],
+        [problem(Z66, clinicalStatus=r.coded("", "resolved"))],
         [problem(Z66, recordedDate=r.at(-5000)), r.order("Full code", 1)],
     ],
-    ids=["discharge code", "old visit", "after day 1", "in error", "lifted"],
+    ids=["discharge code", "old visit", "after day 1", "in error", "resolved", "lifted"],
 )
 def test_a_condition_that_does_not_hold_on_day_one(others):
     assert status(*others) == "full"

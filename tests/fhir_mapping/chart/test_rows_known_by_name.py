@@ -147,6 +147,11 @@ def test_a_component_is_named_with_its_panel(panel, expected):
     assert readings(r.chart_of(local(panel, None, component=[part]))) == expected
 
 
+def test_a_laboratorys_volume_of_urine_is_no_output():
+    row = local("Volume Urine", 1500, "mL", category=[r.coded(r.CATEGORY, "laboratory")])
+    assert r.chart_of(row) == r.chart_of()
+
+
 def test_a_named_test_of_another_specimen_is_left_out():
     urine = r.resource("Specimen", id="s1", type={"text": "Urine"})
     row = local("Creatinine", 12, "mg/dL", specimen=r.ref("Specimen/s1"))
