@@ -51,7 +51,7 @@ class MapRows:
             if self._counts[sighting.key] <= SIGHTINGS_KEPT:
                 self._kept[sighting.key].append(sighting)
 
-    def rows(self, _supplied: object = ()) -> list[MapRow]:
+    def rows(self) -> list[MapRow]:
         """Return them with the most useful first."""
         return sorted(
             (self._row(key) for key in self._kept),

@@ -14,7 +14,6 @@ from fhir_mapping.doctor.map_rows import MapRows
 from fhir_mapping.doctor.report import Coverage, Disposition, Loss, SiteReport
 from fhir_mapping.doctor.sample import Sampled
 from fhir_mapping.doctor.sightings import Sighting
-from fhir_mapping.doctor.suggestions import named_concept
 from fhir_mapping.doctor.unmatched import UnmatchedSettings
 from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.resources import Observation
@@ -23,6 +22,7 @@ from fhir_mapping.stays.admissions import find_admissions
 from fhir_mapping.stays.find import StayIssueCause
 from fhir_mapping.stays.outcomes import disposition, hospital_encounter
 from fhir_mapping.terminology.answers import SILENT
+from fhir_mapping.terminology.names import best_match
 from scoring.assessment import Status, Unscored
 from scoring.assessor import Assessor
 from scoring.chart import Chart, Stay
@@ -53,7 +53,6 @@ class _Tally:
         self.mapping = MappingReport()
         self.dispositions: Counter[tuple[str, str]] = Counter()
         self.unmatched = UnmatchedSettings(site)
-        self.supplied: set[str] = set()
         self.in_icu = MapRows()
         # Until a site's ICUs are recognised there is no day 1, yet its map can be made.
         self.in_hospital, self.inpatients_left = MapRows(), size
@@ -113,8 +112,6 @@ class _Tally:
             read_as = codes.answer("disposition", went).replace(SILENT, "") or "unknown"
             self.dispositions[values.label(went), read_as] += 1
         day_one = list(filter(SearchPeriod.of(stay).holds, record.all(Observation)))
-        self.supplied.update(codes.name(o.code) for o in day_one)
-        self.supplied.update(codes.name(part.code) for o in day_one for part in o.component)
         return [
             *sightings.observation_codes(day_one, codes),
             *sightings.unread_wordings(whole, record, codes),
@@ -139,8 +136,8 @@ class _Tally:
             problems=dict(self.problems.most_common()),
             unsupplied=[s for s in absent if self.stays and s not in self.site.unsupplied],
             unrecognised_units=dict(self.units.most_common()),
-            icu_units=sorted(unit for unit in self.units if named_concept(unit, "Location")),
-            unmapped=unmapped.rows(self.supplied - {""}),
+            icu_units=sorted(unit for unit in self.units if best_match(unit, "Location")),
+            unmapped=unmapped.rows(),
             would_gain=unmapped.would_gain,
             unmatched_settings=list(self.unmatched.rows()),
             dispositions=[Disposition(*each, n) for each, n in self.dispositions.most_common()],

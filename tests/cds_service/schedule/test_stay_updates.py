@@ -132,14 +132,14 @@ def test_a_new_model_scores_the_ward_again_at_the_next_look(ehr, watch):
 
 
 def test_a_new_code_map_does_too(ehr, tmp_path):
-    local = fhir.observation(fhir.coded("urn:example:lab", "LAC"), 9, "mmol/L")
+    local = fhir.observation(fhir.coded("urn:example:lab", "4711"), 9, "mmol/L")
     ehr.load([*admitted("mapped"), result("mapped", local)])
     (code_map := tmp_path / "map.csv").write_text("system,code,concept\nurn:example:lab,X,sodium")
     risks = []
     for hour in (200, 201):
         with watching(ehr, tmp_path, site={"code_map": code_map}) as watch:
             risks.append(watch.at(hour)["mapped"].saved.assessment.grace_icu.risk)
-        code_map.write_text("system,code,concept\nurn:example:lab,LAC,lactate")
+        code_map.write_text("system,code,concept\nurn:example:lab,4711,lactate")
     assert risks[1] > risks[0]
 
 
