@@ -13,7 +13,7 @@ from threading import Event, Lock, Thread
 from typing import Any
 
 from cds_service.runtime.metrics import NOTE_MODEL_UP, NOTE_SECONDS
-from cds_service.runtime.note_worker import ATTRIBUTIONS_RANK, Job, Reply, score_rank
+from cds_service.runtime.note_worker import ATTRIBUTIONS_RANK, Job, Key, Reply, score_rank
 from cds_service.store.notes import note_digest
 from scoring.assessment import NoteScore
 from scoring.chart import Note
@@ -37,8 +37,7 @@ class NoteQueue:
         self.failure: str | None = None
         """Why no job is being taken just now."""
         self._model, self._capacity = (name_or_folder, version), capacity
-        self._scores: dict[str, Future[NoteScore]] = {}
-        self._attributions: dict[str, Future[WordAttributions]] = {}
+        self._jobs: dict[Key, Future[Any]] = {}
         self._lock, self._sending, self._closed = Lock(), Lock(), Event()
         self._up = NOTE_MODEL_UP.labels(version)
         self._launch()
@@ -52,14 +51,10 @@ class NoteQueue:
 
     def score(self, note: Note, within_seconds: float) -> Future[NoteScore]:
         """The job is dropped unless it can begin `within_seconds`."""
-        now, key = time.monotonic(), f"score {note_digest(note)}"
-        return self._submit(
-            self._scores, Job(score_rank(note), now, key, note, now + within_seconds)
-        )
+        return self._submit("score", note, score_rank(note), within_seconds)
 
     def attribute_words(self, note: Note) -> Future[WordAttributions]:
-        now, key = time.monotonic(), f"attributions {note_digest(note)}"
-        return self._submit(self._attributions, Job(ATTRIBUTIONS_RANK, now, key, note, inf))
+        return self._submit("attributions", note, ATTRIBUTIONS_RANK, inf)
 
     def close(self) -> None:
         with self._lock:
@@ -67,19 +62,21 @@ class NoteQueue:
             self._process.kill()
         self._supervisor.join()
 
-    def _submit(self, futures: dict[str, Future[Any]], job: Job) -> Future[Any]:
+    def _submit(self, kind: str, note: Note, rank: float, within_seconds: float) -> Future[Any]:
         """Callers who ask for the same thing share one job."""
+        key, now = (kind, note_digest(note)), time.monotonic()
         with self._lock:
             if self.failure:
                 raise NoteModelError(self.failure)
-            if job.key in futures:
-                return futures[job.key]
-            if sum(not each.done() for each in futures.values()) >= self._capacity:
+            if key in self._jobs:
+                return self._jobs[key]
+            waiting = sum(its == kind and not job.done() for (its, _), job in self._jobs.items())
+            if waiting >= self._capacity:
                 raise NoteModelError("too many notes are waiting for the note model")
-            future = futures[job.key] = Future()
+            future = self._jobs[key] = Future()
             pipe = self._pipe
         with self._sending, suppress(OSError):  # the supervisor fails the jobs of a dead process
-            pipe.send(job)
+            pipe.send(Job(rank, now, key, note, now + within_seconds))
         return future
 
     def _supervise(self) -> None:
@@ -92,7 +89,8 @@ class NoteQueue:
             with self._lock:
                 if self._closed.is_set():
                     return
-                self._launch()
+                with suppress(OSError):  # as for lack of memory: the pipe is then found closed
+                    self._launch()
             self._await_warm_up()
 
     def _launch(self) -> None:
@@ -109,7 +107,7 @@ class NoteQueue:
         try:
             failure = self._pipe.recv()
         except (EOFError, OSError):
-            failure = "the note model's process ended while loading, perhaps for lack of memory"
+            failure = "the note model's process did not start, perhaps for lack of memory"
         if failure and not self._closed.is_set():
             log.error("Patients with a note get no mortality estimate: %s", failure)
         self.failure = failure
@@ -119,7 +117,7 @@ class NoteQueue:
         """Return when the process has died or hung."""
         with suppress(EOFError, OSError):
             while True:
-                has_work = bool(self._scores or self._attributions)
+                has_work = bool(self._jobs)
                 if self._pipe.poll(HUNG_SECONDS):
                     self._deliver(self._pipe.recv())
                 elif has_work:
@@ -128,16 +126,14 @@ class NoteQueue:
     def _deliver(self, reply: Reply | None) -> None:
         if reply is None:
             return
-        futures: dict[str, Future[Any]]
-        futures = self._scores if reply.key in self._scores else self._attributions
         if isinstance(reply.result, NoteScore):
             NOTE_SECONDS.observe(reply.seconds)
         if isinstance(reply.result, NoteModelError):
-            futures[reply.key].set_exception(reply.result)
+            self._jobs[reply.key].set_exception(reply.result)
         else:
-            futures[reply.key].set_result(reply.result)
+            self._jobs[reply.key].set_result(reply.result)
         with self._lock:  # only now, as the future's callbacks have stored the result
-            del futures[reply.key]
+            del self._jobs[reply.key]
 
     def _stop(self) -> None:
         """End the process, and fail the jobs that it had."""
@@ -148,9 +144,7 @@ class NoteQueue:
         self._up.set(0)
         with self._lock:
             self.failure = self.failure or RESTARTING
-            lost: list[Future[Any]] = [*self._scores.values(), *self._attributions.values()]
-            self._scores.clear()
-            self._attributions.clear()
+            lost, self._jobs = self._jobs.values(), {}
         for future in lost:
             future.set_exception(NoteModelError(RESTARTING))
         with self._sending:

@@ -24,6 +24,9 @@ TOO_LATE = "the note model did not answer in time"
 USUAL_NOTE_CHARACTERS = 4000
 ATTRIBUTIONS_RANK = inf
 
+Key = tuple[str, str]
+"""The kind of result that is wanted, and the note's digest."""
+
 
 def score_rank(note: Note) -> int:
     """Return 0 for a note of the usual length, and one more for each doubling of that."""
@@ -35,13 +38,13 @@ class Job(NamedTuple):
 
     rank: float
     sent_at: float
-    key: str
+    key: Key
     note: Note
     start_by: float
 
 
 class Reply(NamedTuple):
-    key: str
+    key: Key
     result: NoteScore | WordAttributions | NoteModelError
     seconds: float
 

@@ -40,13 +40,15 @@ def test_a_comment_or_a_docstring_changes_no_version(tmp_path):
     assert changed(tmp_path, "text.py", '\n\n# Why.\n"""What."""\n') == (False, False)
 
 
-def test_a_classifier_keeps_the_version_that_release_0_2_gave_it():
+def test_a_classifier_keeps_the_version_that_release_0_2_gave_it(tmp_path):
     """So a calibration made with it holds.
 
     If a change to its code cannot change a result, put the new fingerprint in
     `EQUAL_TO_RELEASE_0_2`. If it can, delete that and this, and tell users to recalibrate.
     """
+    (tmp_path / "model.safetensors").write_bytes(b"weights")
     assert classifier_code() == version.EQUAL_TO_RELEASE_0_2
+    assert find_note_model(tmp_path).version == "site-200c4fc0"
 
 
 def served(folder, fitted_with, notes):
