@@ -57,5 +57,13 @@ class TooLargeError(FhirError):
     """An answer is past a limit."""
 
 
+class MergedError(FhirError):
+    """The Patient is `replaced-by` the `survivor`."""
+
+    def __init__(self, survivor: str) -> None:
+        super().__init__("this Patient has been merged into another, which is the one to score")
+        self.survivor = survivor
+
+
 class WrongVersionError(FhirError):
     """The server is not FHIR R4."""

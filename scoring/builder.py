@@ -1,7 +1,7 @@
 """Collects what a reader finds, in any order and with repeats, into one canonical `Chart`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from datetime import datetime
 from itertools import chain, pairwise
 from operator import attrgetter
@@ -113,6 +113,22 @@ class ChartBuilder:
         if row := self._row(concept, time, text, source, why):
             self._dropped.append(row)
 
+    def doubt_diagnosis(
+        self, text: str, source: str, may_be: Iterable[str] = (), why: str = NOT_UNDERSTOOD
+    ) -> None:
+        """Note a diagnosis that may be in these categories or, with none given, in any."""
+        row = Unread("diagnosis", source, excerpt(text), None, why, tuple(sorted(may_be)))
+        self._unread.append(row)
+
+    def take_readings(self, sources: Container[str]) -> list[tuple[Variable, Reading]]:
+        """Remove the readings that came from these sources, and return them."""
+        taken = []
+        for variable, drains in self._readings.items():
+            for readings in drains.values():
+                taken += [(variable, each) for each in readings if each.source in sources]
+                readings[:] = [each for each in readings if each.source not in sources]
+        return taken
+
     def build(self) -> Chart:
         window, readings = self.window, self._credible_readings()
         verbal = readings.get(Variable.GCS_VERBAL, ())
@@ -179,6 +195,7 @@ class ChartBuilder:
 
     def _credible_readings(self) -> dict[Variable, tuple[Reading, ...]]:
         readings = {v: _in_order(self._readings[v].values()) for v in sorted(self._readings)}
+        readings = {variable: found for variable, found in readings.items() if found}
         for variable, artefacts in find_artefacts(readings).items():
             readings[variable] = tuple(r for r in readings[variable] if r not in artefacts)
             for each in artefacts:

@@ -67,6 +67,8 @@ class Stay(Struct, frozen=True, kw_only=True):
     # For finding and showing the stay. No score reads these.
     encounters: tuple[str, ...] = ()
     """Every Encounter that belongs to the stay or to its hospital admission."""
+    former_ids: tuple[str, ...] = ()
+    """The Patients that were merged into this one, under which entries may still be made."""
     deceased: bool = False
     name: str = ""
     record_number: str = ""
@@ -80,6 +82,7 @@ class Stay(Struct, frozen=True, kw_only=True):
             self,
             end=self.end if self.ended_on_day_one else None,
             encounters=(),
+            former_ids=(),
             deceased=False,
             name="",
             record_number="",
@@ -135,6 +138,8 @@ class Unread(Struct, frozen=True):
     text: str
     time: datetime | None = None
     why: str = NOT_UNDERSTOOD
+    may_be: tuple[str, ...] = ()
+    """The only categories that a diagnosis can have, if that much is known."""
 
     @property
     def quote(self) -> str:

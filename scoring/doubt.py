@@ -145,7 +145,8 @@ def _extremes(chart: Chart, group: str, rows: list[Unread]) -> Iterator[Chart]:
     elif group == "crrt":
         yield replace(chart, crrt=(*chart.crrt, *episodes))
     elif group == "diagnosis":
-        worst = Diagnosis(WORST_DIAGNOSIS, Timing.HISTORY, rows[0].resource)
+        possible = {category for row in rows for category in row.may_be or WORST_DIAGNOSIS}
+        worst = Diagnosis(tuple(sorted(possible)), Timing.HISTORY, rows[0].resource)
         yield replace(chart, diagnoses=(*chart.diagnoses, worst))
     elif group in _DRUGS:
         drug, rate = _DRUGS[group], HIGHEST_RATE_UG_KG_MIN

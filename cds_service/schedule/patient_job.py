@@ -1,6 +1,6 @@
 """One look at one patient: who is on the ward, what must be read, and when to look again."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -11,8 +11,8 @@ from cds_service.schedule.stay_updates import StayUpdates
 from cds_service.schedule.write_backs import WriteBacks
 from cds_service.service import Service
 from cds_service.store import TrackedStay, stay_key
-from cds_service.store.jobs import Job
-from fhir_mapping.errors import FhirError, UnavailableError
+from cds_service.store.jobs import Job, JobKind
+from fhir_mapping.errors import FhirError, MergedError, UnavailableError
 from fhir_mapping.live import census
 from fhir_mapping.stays.find import current_stay
 from scoring.chart import Stay
@@ -38,6 +38,9 @@ class PatientJob:
         if self._must_read_stays(watched):
             try:
                 self._stays = self._updates.patient.stays()
+            except MergedError as error:
+                self._hand_over(known.values(), error)
+                return
             except FhirError as error:
                 if self._job.listing or not self._release_unreadable(known.values(), error):
                     raise
@@ -98,6 +101,20 @@ class PatientJob:
         unscored = not before.settled and (missed or self._site.score_finished_stays)
         if self._is_watched(before) or self._is_watched(tracked) or unscored:
             self._updates.update(before, tracked)
+
+    def _hand_over(self, known: Collection[TrackedStay], merged: MergedError) -> None:
+        """Watch the record that survives a merge, and take back this one's scores.
+
+        While the census names this one, it counts as failing until the other is on the ward.
+        """
+        with self._store.write(self._now) as tx:
+            tx.jobs.add(JobKind.PATIENT, self._job.server, self._job.since, merged.survivor)
+            theirs = tx.ward.tracked(self._job.server, merged.survivor).values()
+        for tracked in filter(self._is_watched, known):
+            self._updates.withdraw(tracked.stay)
+        if self._job.listing and not any(tracked.on_ward for tracked in theirs):
+            raise merged
+        self._plan([])
 
     def _release_unreadable(self, known: Iterable[TrackedStay], error: FhirError) -> bool:
         """For a patient who has left the census and cannot be read, as after a merge.

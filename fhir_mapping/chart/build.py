@@ -4,6 +4,7 @@ from datetime import datetime
 
 from fhir_mapping.chart.code_status import add_code_status, meaning
 from fhir_mapping.chart.conditions import add_diagnoses
+from fhir_mapping.chart.doubts import apply_doubts, find_doubts
 from fhir_mapping.chart.infusions import add_infusions
 from fhir_mapping.chart.issues import DropReason, MappingReport
 from fhir_mapping.chart.life_support import add_life_support
@@ -40,6 +41,7 @@ def build_chart(
     builder.unsupplied.update(site.unsupplied)
     builder.sources_declared = site.declares_sources
     builder.partly_supplied.update(record.not_offered)
+    find_doubts(mapper)
     rows = find_rows(mapper)
     add_readings(mapper, rows)
     add_life_support(mapper, rows)
@@ -53,6 +55,7 @@ def build_chart(
             mapper.drop("note", DropReason.NO_SECTIONS, document.source)
     for resource in sorted(record.unreadable, key=lambda resource: resource.problem):
         _apply_unreadable(mapper, resource)
+    apply_doubts(mapper)
     chart = builder.build()
     _report_the_rest(mapper, chart)
     return chart

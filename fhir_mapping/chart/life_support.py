@@ -5,11 +5,11 @@ import re
 from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import FlowsheetRow, Mapper
-from fhir_mapping.chart.observations import AIRWAY_STATES
 from fhir_mapping.chart.procedures import (
     add_procedures,
     add_ventilation_orders,
 )
+from fhir_mapping.chart.times import AIRWAY_STATES
 from fhir_mapping.chart.worded import add_answer, airway_in
 from fhir_mapping.terminology.answers import NO_AIRWAY, SILENT, USUALLY_MASK
 from scoring.chart import Airway, Episode

@@ -10,7 +10,7 @@ from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import Dropped, DropReason, MappingReport
 from fhir_mapping.r4.datatypes import Reference
 from fhir_mapping.r4.record import Record
-from fhir_mapping.r4.resources import Encounter, Observation, Resource
+from fhir_mapping.r4.resources import Clinical, Encounter, Observation, Resource
 from fhir_mapping.r4.times import Clock, TimeError
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import Concept
@@ -51,6 +51,8 @@ class Mapper:
         self.admitted = min(stay.hospital_start or stay.start, stay.start)
         self.arrival = stay.arrival
         """Whatever came before this belongs to an earlier illness."""
+        self.doubts: dict[str, str] = {}
+        """The source of each resource that is not understood whole, and the element at fault."""
 
     def read_each(self, resources: Iterable[_R], read: Callable[[_R], _T | None]) -> list[_T]:
         """A resource that matters but cannot be placed in time leaves the chart incomplete."""
@@ -92,6 +94,13 @@ class Mapper:
 
     def is_this_admission(self, encounter: Reference) -> bool:
         return self.record.id_of(encounter) in self.stay.encounters
+
+    def may_be_of_this_admission(self, untimed: Clinical) -> bool:
+        """Return False only if its Encounter is another, or it was last written before arrival."""
+        written = untimed.meta and untimed.meta.last_updated
+        if written and self.roughly(written) < self.arrival:
+            return False
+        return self.is_this_admission(untimed.encounter) or not self.record.id_of(untimed.encounter)
 
     def start_of_other(self, reference: Reference) -> datetime | None:
         """When an Encounter outside this admission began, if the record says."""

@@ -14,12 +14,17 @@ from scoring.chart import Note, Section
 _AT_HOME = {"community", "outpatient", "patientspecified"}
 
 
+def product_of(use: MedicationUse, record: Record) -> Medication:
+    reference = use.medication_reference
+    return (reference and record.resolve(Medication, reference, use)) or Medication()
+
+
 def product_names(use: MedicationUse, record: Record) -> list[CodeableConcept]:
     """The product, then its ingredients."""
     if (reference := use.medication_reference) is None:
         return [use.medication_codeable_concept]
-    product = record.resolve(Medication, reference, use) or Medication()
-    ingredients = (ingredient.item_codeable_concept for ingredient in product.ingredient)
+    product = product_of(use, record)
+    ingredients = (ingredient.item for ingredient in product.ingredient)
     return [product.code, CodeableConcept(text=reference.display), *ingredients]
 
 
@@ -72,7 +77,7 @@ def _prescribed(mapper: Mapper, request: MedicationRequest) -> bool:
         return False
     if request.status not in ("active", "on-hold") or _over_by_admission(mapper, ends):
         return False
-    if request.reported_boolean or "patientspecified" in categories:
+    if request.reported_boolean or request.reported_reference or "patientspecified" in categories:
         return not _after_day_one(mapper, request.authored_on)
     if not request.authored_on:
         return bool(categories & _AT_HOME) and not mapper.is_this_admission(request.encounter)

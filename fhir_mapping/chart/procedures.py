@@ -7,7 +7,7 @@ from fhir_mapping.chart import values
 from fhir_mapping.chart.code_status import meaning
 from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import Mapper
-from fhir_mapping.chart.observations import AIRWAY_STATES
+from fhir_mapping.chart.times import AIRWAY_STATES
 from fhir_mapping.chart.worded import airway_in
 from fhir_mapping.r4.datatypes import CodeableConcept, Period
 from fhir_mapping.r4.resources import (

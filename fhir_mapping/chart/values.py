@@ -18,6 +18,7 @@ _FLAG = r"(?<![\w/])(?:crit(?:ical)?|panic|abn(?:ormal)?|high|low|hi|lo|hh?|ll?|
 _FLAGS = re.compile(rf"(?:{_FLAG}|[\s()\[\]*!↑↓])+", re.IGNORECASE)
 _PRESSURES = re.compile(r"(\d{1,3})\s*/\s*(\d{1,3})\s*(?:\(\d+\))?\s*(?:mm\s?Hg)?", re.IGNORECASE)
 _NO_UNIT = re.compile(r"\{.*\}|1|score|points?")
+_ABNORMAL = re.compile(rb'"([HLA]{1,2}|[HL]U|[<>])"|crit|panic|high|low|abnormal', re.IGNORECASE)
 _LONGEST_NUMBER = 60
 # These reasons for an absent value say that there was one.
 _WITHHELD = {"masked", "as-text", "error", "unsupported", "not-permitted", "not-a-number"}
@@ -123,8 +124,15 @@ def _in_words(part: Valued) -> str:
         return f"{_written(ratio.numerator)}/{_written(ratio.denominator)}"
     if part.value_sampled_data:
         return "sampled data"
+    period = part.value_period
+    if time := part.value_date_time or part.value_time or (period and (period.start or period.end)):
+        return f"at {time}"
     withheld = _WITHHELD & part.data_absent_reason.codes if part.data_absent_reason else ()
-    return part.value_string.strip() or "".join(f"value withheld: {why}" for why in withheld)
+    words = part.value_string.strip() or "".join(f"value withheld: {why}" for why in withheld)
+    is_panel = isinstance(part, Observation) and (part.component or part.has_member)
+    if not (words or is_panel) and _ABNORMAL.search(bytes(part.interpretation)):
+        return "flagged as abnormal, with no value"
+    return words
 
 
 def _written(quantity: Quantity) -> str:

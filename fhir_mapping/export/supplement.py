@@ -1,6 +1,6 @@
 """What a live read sees and `$export` leaves out: whole resource types, and notes' attachments."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterator, Set
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +20,7 @@ from fhir_mapping.live.results import SearchResults
 from fhir_mapping.r4 import resources as fhir
 from fhir_mapping.r4.datatypes import Reference
 from fhir_mapping.r4.record import Record
+from fhir_mapping.r4.references import referred_to
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.note_codes import is_on_arrival, note_kind
 
@@ -74,7 +75,7 @@ def _resources_of(
     for error in results.failures.values():
         raise FhirError(f"{error}, which the export leaves out; `icu-risk doctor` says what to do")
     found = [resource for query in asked for resource in record.all(query.kind)]
-    references.read(client, record, _referred_to(found))
+    references.read(client, record, referred_to(*found))
     subject = Reference(f"Patient/{patient}")
     unreadable = (replace(each, subject=subject) for each in record.unreadable)
     return [*found, *record.all(fhir.Medication), *record.all(fhir.Device), *unreadable]
@@ -85,14 +86,6 @@ def _saved(folder: Path, kind: type[R]) -> Iterator[R]:
     for path in sorted(p for prefix in prefixes for p in folder.glob(f"{prefix}.*ndjson*")):
         for piece in read_pieces(path):
             yield from (each for _, each in piece.resources() if isinstance(each, kind))
-
-
-def _referred_to(resources: Iterable[fhir.Resource]) -> Iterator[references.Wanted]:
-    for resource in resources:
-        if isinstance(resource, fhir.MedicationUse):
-            yield fhir.Medication, resource.medication_reference
-        elif isinstance(resource, fhir.DeviceUseStatement):
-            yield fhir.Device, resource.device
 
 
 def _line(resource: fhir.Resource) -> bytes:

@@ -122,7 +122,7 @@ def _search(
     places = Record("", client.base)
     places.add(*(resource for resource in found if isinstance(resource, Location)))
     try:
-        _read_places(client, places, [entry.location for e in encounters for entry in e.location])
+        references.read_locations(client, places, encounters)
     except RefusedError:
         if not site.icu_units:  # which stand in for the Locations' types
             raise
@@ -139,14 +139,6 @@ def _unit_warnings(encounters: list[Encounter], places: Record, site: Site) -> t
         f'no patient is in "{unit}", which site.icu_units lists; check its spelling'
         for unit in unmatched_units(encounters, places, site)
     )
-
-
-def _read_places(client: FhirClient, record: Record, places: list[Reference]) -> None:
-    for _ in range(references.LOCATION_LEVELS):
-        for start in range(0, len(places), references.MAX_READS):
-            some = places[start : start + references.MAX_READS]
-            references.read(client, record, [(Location, place) for place in some])
-        places = list({location.part_of for location in record.all(Location)})
 
 
 def _digests(encounters: Iterable[Clinical]) -> dict[str, str]:

@@ -11,7 +11,14 @@ from msgspec.structs import replace
 from fhir_mapping.chart.patient import PatientCharts
 from fhir_mapping.client import FhirClient
 from fhir_mapping.client.profile import Profile
-from fhir_mapping.errors import FhirError, RefusedError, UnavailableError, WrongVersionError
+from fhir_mapping.errors import (
+    FhirError,
+    MergedError,
+    RefusedError,
+    RejectedError,
+    UnavailableError,
+    WrongVersionError,
+)
 from fhir_mapping.live import queries, references
 from fhir_mapping.live.changes import has_late_observations, may_have_changed
 from fhir_mapping.live.prefetch import Prefetch
@@ -19,7 +26,8 @@ from fhir_mapping.live.queries import Need
 from fhir_mapping.live.results import SearchResults
 from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.record import Record, linked_ids
-from fhir_mapping.r4.resources import Bundle, Location, Patient, Unreadable
+from fhir_mapping.r4.references import Wanted
+from fhir_mapping.r4.resources import Bundle, Encounter, Location, Patient, Unreadable
 from fhir_mapping.site import Site
 from fhir_mapping.stays.admissions import find_admissions
 from fhir_mapping.stays.find import find_stays
@@ -77,6 +85,7 @@ class LiveCharts(PatientCharts):
 
     def code_status(self, stay: Stay) -> Chart:
         """Return a chart of the code status alone, at the least cost. Raises `FhirError`."""
+        self.record.former_ids.update(stay.former_ids)
         self.results.ask(queries.for_code_status(self.site), SearchPeriod.of(stay))
         self.results.raise_failure(Need.IF_OFFERED)
         chart = self._build(stay, self.now)
@@ -89,7 +98,7 @@ class LiveCharts(PatientCharts):
 
     def changed_since(self, stay: Stay, since: datetime) -> bool:
         """Return False only if the server shows that nothing of day 1 was added or edited."""
-        if self._client is None or self.record.former_ids:
+        if self._client is None or stay.former_ids:
             return True
         patient, period = self.record.patient_id, SearchPeriod.of(stay)
         return may_have_changed(self._client, patient, self.site, period, self.now - since)
@@ -126,7 +135,8 @@ class LiveCharts(PatientCharts):
         self._read_patient_and_encounters()
         try:
             if self._client:
-                references.read_locations(self._client, self.record)
+                recent = references.recent_encounters(self.record)
+                references.read_locations(self._client, self.record, recent)
         except FhirError as error:
             # A site's list of units stands in for Locations that it will not show.
             if not (isinstance(error, RefusedError) and self.site.icu_units):
@@ -157,11 +167,16 @@ class LiveCharts(PatientCharts):
             self.record.add(*(place for place in places.resources if isinstance(place, Location)))
 
     def _follow_merges(self, patient: Patient) -> None:
-        if linked_ids(patient, "replaced-by", {}):
-            raise FhirError("this Patient has been merged into another, which is the one to score")
+        if survivors := linked_ids(patient, "replaced-by", {}):
+            raise MergedError(min(survivors))
+        if self._client and self._client.background and not self._has_an_open_encounter():
+            self.record.former_ids |= _merged_into(self._client, patient.id)
         if self.record.former_ids:
             self.results.ask([queries.ENCOUNTERS])
             self.results.raise_failure(Need.REQUIRED)
+
+    def _has_an_open_encounter(self) -> bool:
+        return any(each.status == "in-progress" for each in self.record.all(Encounter))
 
     def _may_be_admitted_by_procedure(self) -> bool:
         """Some sites record nothing of an ICU stay but the Procedure of admitting to it."""
@@ -190,7 +205,7 @@ class LiveCharts(PatientCharts):
             return replace(build(), note=None, note_unreadable=str(error))
         return chart
 
-    def _read(self, wanted: Iterable[references.Wanted]) -> bool:
+    def _read(self, wanted: Iterable[Wanted]) -> bool:
         return bool(self._client and references.read(self._client, self.record, wanted))
 
     def _download(self, stay: Stay, which: slice) -> list[FhirError]:
@@ -201,6 +216,18 @@ class LiveCharts(PatientCharts):
     def _check_version(self) -> None:
         if self._client:
             self._client.check_version()
+
+
+def _merged_into(client: FhirClient, survivor: str) -> set[str]:
+    """Search for the records that it replaces, since a server may link them only one way."""
+    if not client.capabilities.has_parameter("Patient", "link"):
+        return set()
+    try:
+        page = client.first_page(Patient, {"link": f"Patient/{survivor}"})
+    except (RejectedError, RefusedError):
+        return set()
+    found = (each for each in page.resources if isinstance(each, Patient))
+    return {each.id for each in found if survivor in linked_ids(each, "replaced-by", {})}
 
 
 def _lacks_own_medications(note: Note) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -11,6 +10,7 @@ from fhir_mapping.chart.mapper import Mapper
 from fhir_mapping.chart.medications import taken_at_home
 from fhir_mapping.chart.notes import admission_notes, binary_of, renditions
 from fhir_mapping.chart.recognition import concept_of
+from fhir_mapping.chart.times import effective_time
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import (
     FhirError,
@@ -21,8 +21,8 @@ from fhir_mapping.errors import (
 from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.datatypes import Attachment, Reference
 from fhir_mapping.r4.record import Record
+from fhir_mapping.r4.references import Wanted, referred_to
 from fhir_mapping.r4.resources import (
-    Device,
     DeviceUseStatement,
     Encounter,
     Location,
@@ -30,14 +30,12 @@ from fhir_mapping.r4.resources import (
     MedicationAdministration,
     Observation,
     Resource,
-    Specimen,
 )
+from fhir_mapping.r4.times import has_time_of_day, in_order
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import IGNORED, KnownBy
 from scoring.chart import Source, Stay
 from scoring.variables import BLOOD_TESTS
-
-Wanted: TypeAlias = tuple[type[Resource], Reference | None]
 
 MAX_READS = 500
 LOCATION_LEVELS = 4
@@ -47,13 +45,14 @@ _NEED_A_SPECIMEN = {"po2", "pco2", "pao2", "paco2", "lactate"}
 _NOT_IN_A_BED = {"AMB", "VR", "HH", "FLD", "PRENC"}
 
 
-def read_locations(client: FhirClient, record: Record) -> None:
-    """The places of the open and the latest Encounters, and what those places are part of."""
-    places = [entry.location for e in _recent_encounters(record) for entry in e.location]
+def read_locations(client: FhirClient, record: Record, encounters: Iterable[Encounter]) -> None:
+    """Read the Encounters' places, and what those places are part of."""
+    wanted = list(set(referred_to(*encounters)))
     for _ in range(LOCATION_LEVELS):
-        ids = record.missing(Location, places)
-        read(client, record, [(Location, place) for place in places])
-        places = [found.part_of for each in ids if (found := record.get(Location, each))]
+        for start in range(0, len(wanted), MAX_READS):
+            read(client, record, wanted[start : start + MAX_READS])
+        places = (record.get(Location, record.id_of(place)) for _, place in wanted)
+        wanted = list(set(referred_to(*filter(None, places))))
 
 
 def read(client: FhirClient, record: Record, wanted: Iterable[Wanted]) -> int:
@@ -61,7 +60,7 @@ def read(client: FhirClient, record: Record, wanted: Iterable[Wanted]) -> int:
     missing = {
         (kind, resource_id)
         for kind, reference in wanted
-        if reference and _is_local(reference, client.base)
+        if _is_local(reference, client.base)
         for resource_id in record.missing(kind, [reference])
         if _is_readable(client, kind)
     }
@@ -76,38 +75,35 @@ def read(client: FhirClient, record: Record, wanted: Iterable[Wanted]) -> int:
 
 
 def for_scores(record: Record, site: Site, period: SearchPeriod) -> Iterator[Wanted]:
-    for observation in record.all(Observation):
-        sampled = observation.specimen and _needs_its_specimen(observation, site)
-        if (sampled or observation.has_member) and period.holds(observation):
-            yield Specimen, observation.specimen
-            yield from ((Observation, member) for member in observation.has_member)
-    for given in filter(period.holds, record.all(MedicationAdministration)):
-        yield Medication, given.medication_reference
-    for use in record.all(DeviceUseStatement):
-        yield Device, use.device
+    referring = (
+        each
+        for each in record.all(Observation)
+        if each.has_member or (each.specimen and _needs_its_specimen(each, site))
+    )
+    treatments = (*record.all(MedicationAdministration), *record.all(DeviceUseStatement))
+    return referred_to(*filter(period.holds, (*referring, *treatments)))
 
 
 def _needs_its_specimen(observation: Observation, site: Site) -> bool:
     """Most codes say that a test is of blood. A name such as "Creatinine" does not."""
     concept = concept_of(observation, site.codes) or IGNORED
     is_named_test = concept.known_by is not KnownBy.CODE and concept.variable in BLOOD_TESTS
-    return is_named_test or concept.name in _NEED_A_SPECIMEN
+    needs_a_time = concept is not IGNORED and not has_time_of_day(effective_time(observation))
+    return is_named_test or needs_a_time or concept.name in _NEED_A_SPECIMEN
 
 
 def hidden_sources(client: FhirClient | None, record: Record) -> Iterator[Source]:
     """Yield what cannot be told without a Medication or a Device that there is no way to read."""
-    products = (given.medication_reference for given in record.all(MedicationAdministration))
-    unnamed = record.missing(Medication, (p for p in products if p and not p.display))
-    if unnamed and not (client and _is_readable(client, Medication)):
-        yield Source.VASOPRESSORS
-    devices = record.missing(Device, (use.device for use in record.all(DeviceUseStatement)))
-    if devices and not (client and _is_readable(client, Device)):
-        yield Source.VENTILATION
+    uses = (*record.all(MedicationAdministration), *record.all(DeviceUseStatement))
+    for kind, reference in referred_to(*uses):
+        is_named = kind is Medication and reference.display
+        is_absent = record.missing(kind, [reference]) and not is_named
+        if is_absent and not (client and _is_readable(client, kind)):
+            yield Source.VASOPRESSORS if kind is Medication else Source.VENTILATION
 
 
 def for_home_medications(record: Record, stay: Stay, site: Site) -> Iterator[Wanted]:
-    for use in taken_at_home(Mapper(record, stay, site, MappingReport())):
-        yield Medication, use.medication_reference
+    return referred_to(*taken_at_home(Mapper(record, stay, site, MappingReport())))
 
 
 def download_notes(
@@ -148,10 +144,12 @@ def _read_one(client: FhirClient, kind: type[Resource], resource_id: str) -> Res
     return resource
 
 
-def _recent_encounters(record: Record) -> list[Encounter]:
+def recent_encounters(record: Record) -> list[Encounter]:
     stays = [e for e in record.all(Encounter) if e.class_.code not in _NOT_IN_A_BED]
     ongoing = {e.id for e in stays if e.status != "finished" and not e.period.end}
-    placed = sorted((e for e in stays if e.location), key=lambda e: e.period.end or e.period.start)
+    placed = sorted(
+        (e for e in stays if e.location), key=lambda e: in_order(e.period.end or e.period.start)
+    )
     latest = placed[-FINISHED_ENCOUNTERS:]
     admissions = ongoing | {record.id_of(e.part_of) or e.id for e in latest}
     return [e for e in placed if admissions & {e.id, record.id_of(e.part_of)}]

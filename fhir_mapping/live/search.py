@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from fhir_mapping.chart.observations import written_time
+from fhir_mapping.chart.times import written_time
 from fhir_mapping.client import FhirClient, checked_id
 from fhir_mapping.client.paging import match_ids, offset_links
 from fhir_mapping.errors import (

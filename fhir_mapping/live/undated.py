@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fhir_mapping.chart.observations import written_time
+from fhir_mapping.chart.times import written_time
 from fhir_mapping.client import FhirClient, Parameters
 from fhir_mapping.client.paging import match_ids
 from fhir_mapping.errors import FhirError, RejectedError

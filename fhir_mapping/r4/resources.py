@@ -251,7 +251,6 @@ class Ingredient(Backbone, frozen=True):
 class Medication(Resource, frozen=True):
     code: CodeableConcept = _NO_CODE
     form: CodeableConcept = _NO_CODE
-    amount: Ratio | None = None
     ingredient: tuple[Ingredient, ...] = ()
 
 

@@ -161,6 +161,7 @@ def _stays(admission: Admission, record: Record, site: Site) -> Iterator[Stay]:
             first_in_admission=number == 0,
             hospital_start=_hospital_start(hospital, period.start, site),
             encounters=tuple(sorted(encounter.id for encounter in admission.encounters)),
+            former_ids=tuple(sorted(record.former_ids)),
             deceased=bool(patient.deceased_boolean or patient.deceased_date_time),
             name=name,
             family_name=family_name,

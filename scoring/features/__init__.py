@@ -151,14 +151,15 @@ def _urine(chart: Chart) -> _Named:
     )
     if not _has_drained(irrigant, volumes):
         return
-    if volumes:
-        drained, instilled = fsum(map(_value, volumes)), fsum(map(_value, irrigant))
+    drained, instilled = fsum(map(_value, volumes)), fsum(map(_value, irrigant))
+    late = [t for t in totals if t.time - chart.window.start >= LATE_ENOUGH_FOR_A_DAILY_TOTAL]
+    # A total above the sum of the volumes shows that only some of them were charted.
+    if late and (not volumes or (late[-1].value > drained and not irrigant)):
+        yield "urine_ml", Feature(late[-1].value, evidence=(late[-1].source,))
+    elif volumes and drained - instilled <= Variable.URINE_24H.high:
         method = f"{drained:g} mL drained, less {instilled:g} mL of irrigant" if irrigant else ""
         evidence = _evidence([*volumes, *irrigant])
-        if drained - instilled <= Variable.URINE_24H.high:
-            yield "urine_ml", Feature(drained - instilled, evidence=evidence, method=method)
-    elif totals and totals[-1].time - chart.window.start >= LATE_ENOUGH_FOR_A_DAILY_TOTAL:
-        yield "urine_ml", Feature(totals[-1].value, evidence=(totals[-1].source,))
+        yield "urine_ml", Feature(drained - instilled, evidence=evidence, method=method)
 
 
 def _has_drained(irrigant: Sequence[Reading], volumes: Sequence[Reading]) -> bool:

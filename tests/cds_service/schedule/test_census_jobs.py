@@ -83,3 +83,19 @@ def test_a_server_that_ignores_the_status_lists_no_past_patient(ehr, tmp_path):
         )
         watch.at(1)
         assert watch.census().listed == 1
+
+
+@pytest.mark.parametrize("links_back", [True, False])
+def test_the_record_that_survives_a_merge_is_scored_in_its_place(ehr, tmp_path, file, links_back):
+    def link(kind, other):
+        return [{"other": fhir.ref(f"Patient/{other}"), "type": kind}]
+
+    file.write_text("patient_id\none\n")
+    with watching(ehr, tmp_path, str(file)) as watch:
+        assert list(watch.at(24, 5)) == ["one"]
+        survivor = fhir.patient(id="kept", link=link("replaces", "one") if links_back else None)
+        ehr.load([survivor, fhir.patient(id="one", link=link("replaced-by", "kept"))])
+        watch.at(28)
+        assert (list(watch.at(28, 30)), watch.failing()) == (["kept"], {})
+        assert {r["status"] for r in watch.written("one").values()} == {"entered-in-error"}
+        assert {r["status"] for r in watch.written("kept").values()} == {"final"}

@@ -280,7 +280,7 @@ def urine(volume, start, end):
         [urine(300, 0, 3)],
         [urine(200, 0, 2), urine(300, 0, 3)],
         [urine(2000, -21, 3)],
-        [urine(900, 2, 26)],
+        [urine(900, 24, 30)],
         [observation(coded(LOINC, "9187-6", "Cumulative urine"), 300, "mL", hour=3)],
     ],
 )
