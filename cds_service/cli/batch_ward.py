@@ -53,7 +53,7 @@ def score_ward(
     if output:
         with closing(open_store(settings)) as store, store.write() as audited:
             # A dry run's assessments are not kept, so the trail cannot point to them.
-            seen = [replace(bed, saved=None) for bed in beds] if dry_run else beds
+            seen = [replace(bed, days=()) for bed in beds] if dry_run else beds
             audited.audit.record_ward(operator(), "batch", seen)
         output.write(_records(service, wards, output.as_row, tx.now), WARD_COLUMNS)
     for job in failing:

@@ -3,11 +3,13 @@
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from werkzeug.exceptions import Forbidden, PreconditionFailed
 
 from cds_service.auth.callers import Caller
 from cds_service.cards import Card, build_cards, notice
+from cds_service.days import days_on_show
 from cds_service.hooks.messages import HookCall
 from cds_service.hooks.reuse import recent_result
 from cds_service.pages.links import card_link
@@ -16,17 +18,25 @@ from cds_service.runtime.deadline import is_abandoned
 from cds_service.service import Service
 from cds_service.shown import what_to_show
 from cds_service.store import SITE, AssessmentRevision, Scope, StoreError, Transaction, stay_key
-from fhir_mapping import LivePatient, PatientCharts, read_charts
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, WrongVersionError
+from fhir_mapping.live.reader import LiveCharts, LivePatient
 from fhir_mapping.stays.find import StayIssue, StayIssueCause, current_stay
-from scoring.assessment import Assessment, Cause, Unscored
-from scoring.chart import Stay, Unread
+from scoring.assessment import Assessment, Cause, Status, Unscored
+from scoring.chart import Chart, Stay, Unread
 from scoring.code_status import unread_reason
+from scoring.risks import RISKS
 
 log = logging.getLogger(__name__)
 
 _NOT_RECORDED = "the service could not keep a record of it"
+
+
+class _Read(NamedTuple):
+    """A day that this call has read, and has yet to store."""
+
+    chart: Chart
+    assessment: Assessment
 
 
 class PatientView:
@@ -47,7 +57,7 @@ class PatientView:
         if context.user_is_patient_or_relative:
             return []
         source = LivePatient(self._client(), context.patient_id, self.call.prefetch or {})
-        [patient] = read_charts(source, site, self.now)
+        patient = LiveCharts(source, site, self.now)
         try:
             stays = patient.stays()
         except WrongVersionError as error:
@@ -93,30 +103,86 @@ class PatientView:
                     with self.service.store.write() as tx:
                         tx.assessments.update_stays(self.scope, changed)
 
-    def _assessed(self, patient: PatientCharts, stay: Stay) -> list[Card]:
-        recent = None
-        if self.caller.recorded and not self.call.prefetch:
-            with suppress(StoreError):  # the chart must still say whether any card may be shown
-                recent = recent_result(self.service, self.scope, stay, self.now)
-        if recent:
-            self.comfort_care = recent.comfort_care
-            self.unread_code_status = recent.unread_code_status
-            with self.service.store.write() as tx:
-                return self._show(tx, stay, recent)
-        chart = patient.chart(stay)
-        self.comfort_care = chart.comfort_care or (None if chart.unreadable else False)
-        self.unread_code_status = chart.unread_code_status
+    def _assessed(self, patient: LiveCharts, stay: Stay) -> list[Card]:
+        """At most four days are read, however long the stay. No other day's number is shown."""
+        wanted = days_on_show(self.service.assessor, stay, self.now)
         if not self.caller.recorded:
+            self._note_code_status(patient.chart(stay, wanted[0]))
             return self._no_number(stay, _NOT_RECORDED)
+        days: dict[int, _Read | AssessmentRevision] = {**self._reusable(patient, stay, wanted)}
+        days |= {day: self._read(patient, stay, day) for day in wanted if day not in days}
+        for day in self._days_to_fall_back_on(stay, [each.assessment for each in days.values()]):
+            days[day] = self._read(patient, stay, day)
         self._recall_comfort_care(stay)
-        assessment = self.service.assessor.assess(chart)
         if is_abandoned():  # by now a later call may have stored a newer chart
             return []
         with self.service.store.write() as tx:
-            return self._show(tx, stay, tx.assessments.save(self.scope, chart, assessment))
+            saved = [
+                self._save(tx, each) if isinstance(each, _Read) else each
+                for _, each in sorted(days.items())
+            ]
+            return self._show(tx, stay, saved)
 
-    def _show(self, tx: Transaction, stay: Stay, saved: AssessmentRevision) -> list[Card]:
-        cards = self._build(stay, saved.assessment, saved)
+    def _reusable(
+        self, patient: LiveCharts, stay: Stay, days: list[int]
+    ) -> dict[int, AssessmentRevision]:
+        """Return the results of the last minutes, unless the code status has changed since."""
+        if self.call.prefetch:
+            return {}
+        try:
+            found = ((d, recent_result(self.service, self.scope, stay, d, self.now)) for d in days)
+            recent = {day: saved for day, saved in found if saved}
+            if latest := recent.get(days[0]):  # otherwise that day's read brings the code status
+                now = patient.code_status(stay)
+                before = latest.comfort_care, latest.unread_code_status
+                if (now.comfort_care, now.unread_code_status) != before:
+                    return {}
+                self._note_code_status(now)
+        except (StoreError, FhirError):  # the chart must still say whether any card may be shown
+            return {}
+        return recent
+
+    def _read(self, patient: LiveCharts, stay: Stay, day: int) -> _Read:
+        chart = patient.chart(stay, day)
+        self._note_code_status(chart)
+        return _Read(chart, self.service.assessor.assess(chart))
+
+    def _note_code_status(self, chart: Chart) -> None:
+        """The latest day that could be read decides. Days are read latest first."""
+        if self.comfort_care is None:
+            self.comfort_care = chart.comfort_care or (None if chart.unreadable else False)
+            self.unread_code_status = chart.unread_code_status
+
+    def _days_to_fall_back_on(self, stay: Stay, read: list[Assessment]) -> set[int]:
+        """Return the day before one that had too little data, skipping those known to have too.
+
+        The scheduler's results only choose the day. Its number comes from this call's own read.
+        """
+        lacking = [
+            (risk, each.day)
+            for each in read
+            for risk in RISKS
+            if each.day > 2 and risk.score_in(each).status is Status.INSUFFICIENT_DATA
+        ]
+        if not lacking:
+            return set()
+        with self.service.store.read() as tx:
+            stored = tx.assessments.course(Scope(SITE, self.scope.server), stay)
+        earlier = set()
+        for risk, day in lacking:
+            scores = {each.assessment.day: risk.score_in(each.assessment) for each in stored}
+            possible = (d for d in range(1, day) if not isinstance(scores.get(d), Unscored))
+            earlier.add(max(possible, default=1))
+        return earlier - {each.day for each in read}
+
+    def _save(self, tx: Transaction, read: _Read) -> AssessmentRevision:
+        return tx.assessments.save(self.scope, *read)
+
+    def _show(self, tx: Transaction, stay: Stay, days: list[AssessmentRevision]) -> list[Card]:
+        # The cards belong to the latest day that has a risk, since they lead with it.
+        scored = (each for each in reversed(days) if _has_a_number(each.assessment))
+        saved = next(scored, days[-1])
+        cards = self._build(stay, [each.assessment for each in days], saved)
         if not cards:
             return []
         dismissed = tx.cards.dismissed(cards)
@@ -130,21 +196,21 @@ class PatientView:
         if self.comfort_care is None and self.caller.recorded:
             with suppress(StoreError), self.service.store.read() as tx:
                 scopes = (self.scope, Scope(SITE, self.scope.server))
-                found = filter(None, (tx.assessments.latest(s, stay, None) for s in scopes))
-                if last := max(found, key=lambda saved: saved.confirmed_at, default=None):
+                found = [each for scope in scopes for each in tx.assessments.course(scope, stay)]
+                if last := max(reversed(found), key=lambda each: each.confirmed_at, default=None):
                     self.comfort_care = last.comfort_care
 
     def _no_number(self, stay: Stay, reason: str) -> list[Card]:
         self._recall_comfort_care(stay)
         withheld = self.service.assessor.withhold(stay, Unscored(Cause.READ_FAILED, reason))
-        return self._build(stay, withheld, None)
+        return self._build(stay, [withheld], None)
 
     def _build(
-        self, stay: Stay, assessment: Assessment, saved: AssessmentRevision | None
+        self, stay: Stay, days: list[Assessment], saved: AssessmentRevision | None
     ) -> list[Card]:
         if is_abandoned():
             return []
-        metrics.count_results(assessment, "hook")
+        metrics.count_results(saved.assessment if saved else days[-1], "hook")
         if not (risks := self.settings.shown_risks(stay, self.user)):
             return []
         # Feedback names a card but no user, so each user's cards have uuids of their own.
@@ -152,7 +218,7 @@ class PatientView:
         viewing = (self.service.secret_key, tenant, server, stay.patient, stay_key(stay), self.user)
         unread = self.unread_code_status
         shown = what_to_show(
-            [assessment],
+            days,
             self.settings.cards,
             self.now,
             risks=risks,
@@ -188,3 +254,7 @@ class PatientView:
             return []
         advice = "Choose a patient of the demo's ward, with the sandbox URL that the demo prints."
         return self._notice("this patient is not in ICU", advice)
+
+
+def _has_a_number(assessment: Assessment) -> bool:
+    return any(score.status is Status.SCORED for score in assessment.risks.values())

@@ -12,7 +12,7 @@ from scoring.eligibility import is_too_early
 
 
 def recent_result(
-    service: Service, scope: Scope, stay: Stay, now: datetime
+    service: Service, scope: Scope, stay: Stay, day: int, now: datetime
 ) -> AssessmentRevision | None:
     """Return the caller's own recent result, or a copy of the scheduler's if that is newer."""
     if is_too_early(stay, now):
@@ -20,7 +20,8 @@ def recent_result(
     oldest = now - timedelta(seconds=service.settings.limits.reuse_seconds)
     with service.store.read() as tx:
         scopes = (scope, Scope(SITE, scope.server))
-        found = (tx.assessments.latest(each, stay, service.assessor.versions) for each in scopes)
+        versions = service.assessor.versions
+        found = (tx.assessments.latest(each, stay, versions, day) for each in scopes)
         # A time in the future was written while the clock was wrong, so its age is unknown.
         recent = [saved for saved in found if saved and oldest < saved.confirmed_at <= tx.now]
         newest = max(recent, key=lambda saved: saved.confirmed_at, default=None)

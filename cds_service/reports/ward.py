@@ -86,7 +86,7 @@ def ward_row(
     risks: Collection[Risk] = RISKS,
 ) -> WardRow:
     shown = what_to_show(
-        [bed.assessment(assessor, now)],
+        bed.assessments(assessor, now)[:1],
         settings,
         now,
         risks=risks,

@@ -1,22 +1,26 @@
 """The stays that the scheduler follows. Nothing that a caller sent ever gets here."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, func, select, update
 
-from cds_service.store.assessments import AssessmentRevision, as_revision
+from cds_service.days import latest_day
+from cds_service.store.assessments import AssessmentRevision, as_revision, is_made_from
 from cds_service.store.database import Repository
 from cds_service.store.jobs import CLOCK_SKEW, Job, JobKind, Jobs
-from cds_service.store.scope import stay_key
+from cds_service.store.scope import SITE, stay_key
 from cds_service.store.tables import assessments, jobs, stays
 from scoring.assessment import Assessment
 from scoring.assessor import Assessor
 from scoring.chart import Stay
 from scoring.eligibility import stay_alone
 
+CHECK_EVERY = timedelta(hours=1)
+"""How often the scheduler checks each patient on the ward."""
 OVERDUE = timedelta(minutes=10)
 """A census that is this late means that no scheduler is running."""
 SLOW_CENSUS = timedelta(minutes=1)
@@ -28,24 +32,35 @@ class Bed(Struct, frozen=True, kw_only=True):
     server: str
     stay: Stay
     comfort_care: bool
-    saved: AssessmentRevision | None
-    """None until hour 24, and until the chart has been read."""
+    days: tuple[AssessmentRevision, ...]
+    """The revision on show for each day, in order. Its `confirmed_at` is when it was last read.
+
+    There is none until hour 24, and a day that has not been read is left out.
+    """
     problem: str | None
     """Why the last attempt on this patient failed, if it did."""
     checked_at: datetime | None = None
-    """When the scheduler last looked at the patient. It reads day 1 far less often."""
+    """When the scheduler last checked the patient. It reads a whole day less often."""
     unread_code_status: str | None = None
     """Why no number may be shown, if the present code status was not understood."""
 
     @property
-    def assessment_id(self) -> str | None:
-        return self.saved.id if self.saved else None
+    def saved(self) -> AssessmentRevision | None:
+        """Day 1's revision."""
+        return next((each for each in self.days if each.assessment.day == 1), None)
 
-    def assessment(self, assessor: Assessor, now: datetime) -> Assessment:
-        """The stored one, or one that says why there is no number."""
-        if self.saved:
-            return self.saved.assessment
-        return assessor.assess(stay_alone(self.stay, now, self.problem or "waiting to be scored"))
+    @property
+    def assessment_id(self) -> str | None:
+        """The latest day's."""
+        return self.days[-1].id if self.days else None
+
+    def assessments(self, assessor: Assessor, now: datetime) -> list[Assessment]:
+        """Return one for each day. Day 1 and the latest day say why, if they are not stored."""
+        stored = {each.assessment.day: each.assessment for each in self.days}
+        problem = self.problem or "waiting to be scored"
+        for day in {1, latest_day(self.stay, now)} - stored.keys():
+            stored[day] = assessor.assess(stay_alone(self.stay, now, problem, day))
+        return [stored[day] for day in sorted(stored)]
 
 
 class TrackedStay(Struct, frozen=True, kw_only=True):
@@ -95,12 +110,21 @@ class Ward(Repository):
             .outerjoin(jobs, its_job & (jobs.c.patient == stays.c.patient))
             .where(stays.c.on_ward == True, stays.c.server == server)  # noqa: E712 (uses the index)
         )
+        later_days = self._later_days(server)
         beds = [
             Bed(
                 server=server,
                 stay=row.stay,
                 comfort_care=row.comfort_care_now,
-                saved=as_revision(row) if row.id else None,
+                days=(
+                    *([as_revision(row)] if row.id else []),
+                    *(
+                        each
+                        for each in later_days[row.stay.patient, stay_key(row.stay)]
+                        if is_made_from(each.assessment, row.stay)
+                        and each.assessment.day <= row.stay.finished_days(self.now)
+                    ),
+                ),
                 problem=row.problem,
                 checked_at=min(row.seen_at, self.now),
                 unread_code_status=row.unread_code_status_now,
@@ -157,6 +181,26 @@ class Ward(Repository):
 
     def drop(self, server: str, stay: Stay) -> None:
         self.db.execute(delete(stays).filter_by(**_key(server, stay)))
+
+    def _later_days(self, server: str) -> defaultdict[tuple[str, str], list[AssessmentRevision]]:
+        """Return each day's last complete revision, or else its last, by patient and stay."""
+        a = assessments.c
+        of_stay = (a[key.name] == key for key in stays.primary_key)
+        rank = func.row_number().over(
+            partition_by=(a.patient, a.stay_key, a.day),
+            order_by=(a.complete.desc(), a.revision.desc()),
+        )
+        ranked = (
+            select(a.id, rank.label("rank"))
+            .where(*of_stay, stays.c.server == server, stays.c.on_ward == True)  # noqa: E712
+            .where(a.tenant == SITE, a.day > 1)
+            .subquery()
+        )
+        query = select(assessments).join(ranked, ranked.c.id == a.id).where(ranked.c.rank == 1)
+        found = defaultdict(list)
+        for row in self.db.execute(query.order_by(a.day)):
+            found[row.patient, row.stay_key].append(as_revision(row))
+        return found
 
 
 def _why_stale(census: Job, now: datetime) -> str | None:

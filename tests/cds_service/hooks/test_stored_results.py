@@ -4,11 +4,13 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import requests
 
 from cds_service.auth.backend_services import own_client
 from cds_service.store import SITE, Scope
 from fhir_mapping import LivePatient, read_charts
 from scoring.chart import Chart
+from tests import resources as fhir
 from tests.ehr import (
     BOTH,
     HOOK,
@@ -58,7 +60,7 @@ def call(client, ehr, server, tenant=None, **fields):
 
 
 def reads_observations(server):
-    return any("Observation" in line for line in server.requests_seen())
+    return any("Observation" in line and "date=" in line for line in server.requests_seen())
 
 
 def score_on_schedule(client, server, minutes_ago):
@@ -81,7 +83,7 @@ def test_a_second_hook_reads_the_patient_but_not_the_chart(hospital, servers):
     second = call(client, ehr, servers[0])
     seen = " ".join(servers[0].requests_seen())
     assert f"Patient/{SEPTIC_SHOCK}" in seen
-    assert "Observation" not in seen
+    assert "Condition" not in seen
     assert [c["uuid"] for c in second.json["cards"]] == [c["uuid"] for c in first.json["cards"]]
 
 
@@ -91,6 +93,27 @@ def test_the_schedulers_work_is_reused_for_two_minutes(hospital, servers, minute
     score_on_schedule(client, servers[0], minutes_ago)
     assert topics(call(client, ehr, servers[0])) == BOTH
     assert reads_observations(servers[0]) is not reused
+
+
+@pytest.mark.parametrize("first_read_by", ["hook", "scheduler"])
+def test_a_hook_just_after_an_order_for_comfort_care_shows_no_card(
+    hospital, servers, first_read_by
+):
+    client, ehr, _ = hospital
+    if first_read_by == "hook":
+        assert topics(call(client, ehr, servers[0])) == BOTH
+    else:
+        score_on_schedule(client, servers[0], 0)
+    order = fhir.order("Comfort measures only", 0) | {
+        "id": "comfort",
+        "subject": fhir.ref(f"Patient/{SEPTIC_SHOCK}"),
+        "authoredOn": datetime.now(UTC).isoformat(),
+    }
+    servers[0].load([order])
+    try:
+        assert topics(call(client, ehr, servers[0])) == []
+    finally:
+        requests.delete(f"{servers[0].base}/ServiceRequest/comfort", timeout=10)
 
 
 def test_too_early_is_not_reused_once_hour_24_has_come(hospital, servers):
