@@ -55,7 +55,7 @@ def source_attributes(service: Service) -> list[ModelAttributes]:
     known = numbers | {f"{risk.key}.{number}" for risk in RISKS for number in numbers}
     if unknown := sorted(settings.source_attributes.keys() - known):
         raise InputError(f'source_attributes: "{unknown[0]}" is no attribute, as "8.i" is')
-    in_use = NoteModelKind.NONE not in (settings.note_model, versions["note"])
+    in_use = settings.note_model != NoteModelKind.NONE
     note = _file(note_folder(settings.note_model), NOTE_MODEL_FILE) if in_use else None
     provenance = note.provenance if note else {}
     return [*models, ModelAttributes("note", "Note model", versions["note"], provenance, [])]

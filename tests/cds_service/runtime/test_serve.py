@@ -45,6 +45,7 @@ def test_a_hospitals_day_leaves_no_patient_data_in_logs_or_metrics(tmp_path):
     with running_server(page_size=500) as fhir:
         fhir.load(marked_record())
         variables = {
+            "ICU_RISK_MODE": "live",
             "ICU_RISK_PUBLIC_URL": PUBLIC_URL,
             "ICU_RISK_FHIR_SERVERS": json.dumps([{"url": fhir.base, "census": "encounters"}]),
             "ICU_RISK_ISSUERS": json.dumps([ehr.as_issuer(fhir.base)], default=str),
