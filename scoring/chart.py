@@ -268,13 +268,23 @@ class Section(StrEnum):
     PAST_HISTORY = "past medical history"
     PHYSICAL_EXAM = "physical exam"
     ASSESSMENT = "assessment"
+    COURSE = "course"
+    """What was found and done in the emergency department."""
+    PLAN = "plan"
+    """With the code status."""
 
 
-class Note(Struct, frozen=True):
+class Note(Struct, frozen=True, omit_defaults=True):
     """The admission's notes by section, as written. The note model does its own cleaning."""
 
     sections: dict[Section, str]
     sources: tuple[str, ...] = ()
+    icu_note: "Note | None" = None
+    """The note that says why the patient is in ICU, where `sections` tell of something else."""
+
+    @property
+    def about_icu(self) -> "Note":
+        return self.icu_note or self
 
 
 class Source(StrEnum):

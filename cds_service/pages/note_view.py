@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cds_service.cards.wording import note_has_weight
 from cds_service.service import Service
-from scoring.assessment import Assessment, GraceScore
+from scoring.assessment import Assessment, GraceScore, NoteModelKind
 from scoring.chart import Chart, Section
 from scoring.notes.attributions import AttributedWord, WordAttributions
 from scoring.notes.model import ClassifierModel
@@ -29,6 +29,7 @@ class Phrase(NamedTuple):
 
 class NoteView(NamedTuple):
     sections: dict[Section, list[Phrase]]
+    sources: tuple[str, ...]
     shaded: bool
     waiting: bool
 
@@ -40,23 +41,25 @@ def note_view(
     note, score, version = chart.note, assessment.grace_icu, assessment.models["note"]
     if note is None:
         return None
+    if version.startswith(NoteModelKind.STARTER) and note.about_icu.sections:
+        note = note.about_icu
     plain = {
         section: [Phrase(note.sections[section], "", 0)]
         for section in Section
         if section in note.sections
     }
     if not (isinstance(score, GraceScore) and _note_counts(score)):
-        return NoteView(plain, shaded=False, waiting=False)
+        return NoteView(plain, note.sources, shaded=False, waiting=False)
     with service.store.read() as tx:
         shading = tx.notes.get(note, version, WordAttributions)
     if shading:
-        return NoteView(plain | phrases(shading), shaded=True, waiting=False)
+        return NoteView(plain | phrases(shading), note.sources, shaded=True, waiting=False)
     model = service.note_model
     if not isinstance(model, ClassifierModel) or model.version != version:
-        return NoteView(plain, shaded=False, waiting=False)
+        return NoteView(plain, note.sources, shaded=False, waiting=False)
     if start and service.note_scores:
         service.note_scores.request_attributions(note)
-    return NoteView(plain, shaded=False, waiting=True)
+    return NoteView(plain, note.sources, shaded=False, waiting=True)
 
 
 def _note_counts(score: GraceScore) -> bool:

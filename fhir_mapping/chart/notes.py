@@ -1,119 +1,98 @@
-"""Which of a patient's documents are this admission's notes, and what they say."""
+"""From this admission's documents to the note that a model reads."""
 
 import base64
-import re
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Iterable
+from contextlib import suppress
 
+from fhir_mapping.chart.note_choice import choose_notes
 from fhir_mapping.documents.formats import READERS, UnreadableNoteError, media_type, read_sections
+from fhir_mapping.documents.templates import BLANK
 from fhir_mapping.r4.datatypes import Attachment, Reference
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Binary, DocumentReference, Encounter
 from fhir_mapping.r4.times import Clock, TimeError
 from fhir_mapping.site import Site
-from fhir_mapping.terminology.note_codes import NoteKind, is_on_arrival, note_kind
 from scoring.builder import ChartBuilder
 from scoring.chart import DAY, Note, Section, Stay
+from scoring.notes.mentions import SECTIONS as GIVE_A_REASON
 from scoring.notes.text import PAPER_SECTIONS
-
-MAX_NOTES = 8
-
-_PLACEHOLDER = re.compile(r"\*\*\*|@[A-Z]{2,30}@|\{[^{}]{0,80}:\d+[^{}]{0,80}\}")
-"""What a template leaves for its author to fill in."""
-
-_Found = dict[Section, tuple[str, str]]
-"""Each section's text, and the note that it came from."""
 
 
 def add_note(
     builder: ChartBuilder, record: Record, site: Site, home_medications: Note | None
 ) -> None:
-    """Take each section from the best note that has it, an unfinished one as a last resort.
+    """A note that cannot be read matters, unless better ones have given all that is needed."""
+    read: dict[str, Note] = {}
 
-    A note that cannot be read matters unless better ones have already given the paper's sections.
-    """
-    finished: _Found = {}
-    unfinished: _Found = {}
+    def note_in(document: DocumentReference) -> Note:
+        if document.source not in read:
+            read[document.source] = Note(_sections(document, record), (document.source,))
+        return read[document.source]
+
     try:
-        for document in admission_notes(record, builder.stay, site):
-            if finished.keys() >= set(PAPER_SECTIONS):
-                break
-            for section, text in _sections(document, record).items():
-                if any(map(str.isalnum, _PLACEHOLDER.sub("", text))):
-                    found = unfinished if _PLACEHOLDER.search(text) else finished
-                    found.setdefault(section, (text, document.source))
+        documents = choose_notes(record, builder.stay, site)
+        parts = _paper_sections(map(note_in, documents.fullest_first))
+        icu_note = _first_with_a_reason(map(note_in, documents.about_icu))
     except UnreadableNoteError as error:
         builder.note_unreadable = str(error)
         return
-    _drop_template_assessment(finished, unfinished)
-    best = finished | {name: found for name, found in unfinished.items() if name not in finished}
-    if not best:  # a list of medicines alone is no note
+    parts |= {section: icu_note for section in icu_note.sections if section not in PAPER_SECTIONS}
+    if not parts:  # a list of medicines alone is no note
         return
-    sections = {section: text for section, (text, _) in best.items()}
-    sources = list(dict.fromkeys(source for _, source in best.values()))
-    if home_medications and Section.MEDICATIONS not in sections:
-        sections |= home_medications.sections
-        sources += home_medications.sources
-    builder.note = Note({s: sections[s] for s in Section if s in sections}, tuple(sources))
+    if home_medications:
+        parts.setdefault(Section.MEDICATIONS, home_medications)
+    sections = {
+        section: parts[section].sections[section] for section in Section if section in parts
+    }
+    sources = tuple(dict.fromkeys(source for part in parts.values() for source in part.sources))
+    icu_note = _with_encounter_reason(icu_note, record, builder.stay, site)
+    differs = any(sections.get(name) != icu_note.sections.get(name) for name in GIVE_A_REASON)
+    builder.note = Note(sections, sources, icu_note if differs else None)
 
 
-def _drop_template_assessment(finished: _Found, unfinished: _Found) -> None:
+def _paper_sections(notes: Iterable[Note]) -> dict[Section, Note]:
+    """Return the first note that has each section, an unfinished section as a last resort."""
+    finished: dict[Section, Note] = {}
+    unfinished: dict[Section, Note] = {}
+    for note in notes:
+        for section, text in note.sections.items():
+            if section in PAPER_SECTIONS:
+                (unfinished if BLANK in text else finished).setdefault(section, note)
+        if len(finished) == len(PAPER_SECTIONS):
+            break
+    return finished | {name: note for name, note in unfinished.items() if name not in finished}
+
+
+def _first_with_a_reason(notes: Iterable[Note]) -> Note:
     """A template's list of problems must not outweigh the reason that a written note gives."""
-    written = {source for _, source in finished.values()}
-    _, source = unfinished.get(Section.ASSESSMENT, ("", ""))
-    if written and source not in written:
-        unfinished.pop(Section.ASSESSMENT, None)
+    unfinished = []
+    for note in notes:
+        texts = [note.sections[section] for section in GIVE_A_REASON if section in note.sections]
+        if any(BLANK not in text for text in texts):
+            return note
+        if texts:
+            unfinished.append(note)
+    return unfinished[0] if unfinished else Note({})
 
 
-class _Version(NamedTuple):
-    document: DocumentReference
-    kind: NoteKind
-    written: datetime
+def _with_encounter_reason(note: Note, record: Record, stay: Stay, site: Site) -> Note:
+    """Fill a missing complaint from the stay's Encounter, unless that began days earlier."""
+    encounter = record.get(Encounter, stay.encounter)
+    if not encounter or note.sections.keys() & {Section.CHIEF_COMPLAINT, Section.ASSESSMENT}:
+        return note
+    wordings = [wording for reason in encounter.reason_code for wording in reason.wordings[:1]]
+    clock = Clock(site.time_zone, stay.start.tzinfo, stay.start)
+    with suppress(TimeError):
+        began = encounter.period.start and clock.latest(encounter.period.start)
+        if wordings and began and began >= stay.start - DAY:
+            complaint = {Section.CHIEF_COMPLAINT: "; ".join(wordings)}
+            return Note(complaint | note.sections, (encounter.source, *note.sources))
+    return note
 
 
 def admission_notes(record: Record, stay: Stay, site: Site) -> list[DocumentReference]:
-    """Return the notes as they stood at hour 24: the H&P first, then ED and consult notes.
-
-    Of each kind, the signed come before drafts, and then the nearest to ICU admission.
-    """
-    documents = [
-        document
-        for document in record.all(DocumentReference)
-        if "entered-in-error" not in (document.status, document.doc_status)
-    ]
-    clock = Clock(site.time_zone, stay.start.tzinfo, stay.start)
-    versions = []
-    try:
-        for document in documents:
-            kind = note_kind(document, site.codes)
-            written = _written(document, clock) if is_on_arrival(kind) else None
-            if kind and written and _belongs(document, written, record, stay, clock):
-                versions.append(_Version(document, kind, written))
-        replaced = {
-            record.id_of(relation.target): _written(document, clock)
-            for document in documents
-            for relation in document.relates_to
-            if relation.code == "replaces"
-        }
-    except TimeError as error:
-        raise UnreadableNoteError(f"a note {error}") from None
-
-    def stood(version: _Version) -> bool:
-        document, kind, written = version
-        if document.id in replaced:
-            ended = replaced[document.id]
-        elif document.status == "superseded":  # by the next of its kind, as none names it
-            later = (v.written for v in versions if v.kind is kind and v.written > written)
-            ended = min(later, default=None)
-        else:
-            return written <= stay.due
-        return ended is not None and written <= stay.due < ended
-
-    def rank(version: _Version) -> tuple[object, ...]:
-        document, kind, written = version
-        return kind, document.doc_status == "preliminary", abs(written - stay.start), document.id
-
-    return [version.document for version in sorted(filter(stood, versions), key=rank)[:MAX_NOTES]]
+    """Return every document that `add_note` may read."""
+    return choose_notes(record, stay, site).fullest_first
 
 
 def renditions(document: DocumentReference) -> list[Attachment]:
@@ -156,32 +135,3 @@ def _read(attachment: Attachment, binary: Binary | None) -> dict[Section, str]:
     declared, served = media_type(attachment.content_type), media_type(binary.content_type)
     served_says_more = not attachment.content_type or (served[0] == declared[0] and served[1])
     return read_sections(data, binary.content_type if served_says_more else attachment.content_type)
-
-
-def _written(document: DocumentReference, clock: Clock) -> datetime | None:
-    """The later of its creation and its filing, since it may have been edited in between."""
-    stated = [document.date, *(content.attachment.creation for content in document.content)]
-    period = document.context.period
-    times = list(filter(None, stated)) or filter(None, [period.end or period.start])
-    return max(map(clock.latest, times), default=None)
-
-
-def _belongs(
-    document: DocumentReference, written: datetime, record: Record, stay: Stay, clock: Clock
-) -> bool:
-    """Its Encounter is the admission's, or the emergency visit that led to it."""
-    named = {record.id_of(reference) for reference in document.context.encounter} - {""}
-    if not named.isdisjoint(stay.encounters):
-        return True
-    arrival = min(stay.hospital_start or stay.start, stay.start)
-    if written < arrival - DAY:
-        return False
-    for encounter in record.all(Encounter):
-        if encounter.id in stay.encounters or not encounter.period.end:
-            continue
-        ended = clock.latest(encounter.period.end)
-        if encounter.class_.code == "EMER" and ended >= arrival - DAY:
-            continue
-        if ended < arrival and (encounter.id in named if named else written <= ended):
-            return False
-    return True

@@ -25,7 +25,6 @@ MAX_PDF_SECONDS = 2
 """Of the processor's time, so that a busy machine refuses no more than an idle one."""
 
 _PICTURE_DATA = re.compile(r"[0-9a-fA-F\r\n]{512,}")
-_FONT = re.compile(r"\\f(\d{1,6})[^;{}]{0,80}?\\fcharset(\d{1,3})")
 
 # pypdf's warnings quote the document.
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)
@@ -56,19 +55,11 @@ def _cda(data: bytes, charset: str | None) -> dict[Section, str]:
 
 
 def _rtf(data: bytes, charset: str | None) -> dict[Section, str]:
-    from striprtf.striprtf import font_table_group, rtf_to_text
+    from fhir_mapping.documents.rtf import rtf_text
 
     source = _PICTURE_DATA.sub("", data.decode(charset or "cp1252", errors="replace"))
     _within(len(source), MAX_RTF_CHARACTERS)
-    # striprtf's patterns for fonts and links can take hours on odd input, so it gets a regular
-    # font table, and links that it reads as plain fields.
-    if table := font_table_group(source):
-        fonts = "".join(f"\\f{font}\\fcharset{page} f;\n" for font, page in _FONT.findall(table))
-        source = source.replace(table, f"{{\\fonttbl{fonts}}}", 1)
-    text = rtf_to_text(source.replace("\\fldinst{", "\\fldinst {"), errors="replace")
-    # RTF writes a character beyond the first 65,536 as two halves.
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return _sections(text.replace("|", "\n"))
+    return _sections(rtf_text(source))
 
 
 def _pdf(data: bytes, charset: str | None) -> dict[Section, str]:

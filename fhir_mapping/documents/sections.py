@@ -2,29 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from enum import StrEnum
 from typing import NamedTuple
 
-from fhir_mapping.terminology import table
+from fhir_mapping.documents.headings import ADDENDUM, Boundary, Fit, Meaning, meaning_of
+from fhir_mapping.documents.templates import BLANK, says_nothing, without_template
 from scoring.chart import Section
+from scoring.notes.mentions import SECTIONS as GIVE_A_REASON
 
-
-class Boundary(StrEnum):
-    """A heading that opens none of the sections."""
-
-    VITALS = "vitals"
-    """Part of the exam when it stands inside one."""
-    RESULTS = "results"
-    OTHER = "other"
-    PLAN = "plan"
-    HINDSIGHT = "hindsight"
-
-
-class Meaning(NamedTuple):
-    """A `loose` heading, like "Medications", has other uses and gives way to an exact one."""
-
-    opens: Section | Boundary
-    loose: bool = False
+FEWEST_WORDS_OF_PROSE = 30
+"""Text under no heading is read as the course of the illness, unless it is only a stub."""
 
 
 class _Heading(NamedTuple):
@@ -40,57 +26,20 @@ class _Heading(NamedTuple):
     def opens(self) -> Section | Boundary | None:
         return self.meaning.opens if self.meaning else None
 
-
-def _read_headings() -> dict[str, Meaning]:
-    kinds: dict[str, Section | Boundary] = {kind.value: kind for kind in Section}
-    kinds |= {kind.value: kind for kind in Boundary}
-    return {
-        row["heading"]: Meaning(kinds[row["opens"]], bool(row["loose"]))
-        for row in table("note_headings.csv")
-    }
+    @property
+    def fit(self) -> Fit:
+        return self.meaning.fit if self.meaning else Fit.PARTIAL
 
 
-_HEADINGS = _read_headings()
-_AN_EXAM = Meaning(Section.PHYSICAL_EXAM, loose=True)
-_AN_IMPRESSION = Meaning(Section.ASSESSMENT, loose=True)
+_AN_EXAM = Meaning(Section.PHYSICAL_EXAM, Fit.LOOSE)
+_AN_IMPRESSION = Meaning(Section.ASSESSMENT, Fit.LOOSE)
+_AFTER_A_COURSE = (Section.ASSESSMENT, Section.PLAN, Boundary.HINDSIGHT)
 _ADJOINING = len("\n\n")
-_SPELLINGS = {
-    "&": "and",
-    "/": "and",
-    "the": "",
-    "examination": "exam",
-    "hx": "history",
-    "fam": "family",
-    "soc": "social",
-    "dx": "diagnosis",
-    "med": "medications",
-    "meds": "medications",
-}
-_AT_DISCHARGE = (
-    r"((physical )?exam|pe|physical|vitals|vital signs|vs|labs|medications|diagnos[ie]s|condition"
-    r"|disposition|instructions|summary|plan|status)"
-)
-_DISCHARGE = r"(discharge|dc|d and c|dispo|death|expiration|expiry|transfer out)"
-_HINDSIGHT = re.compile(
-    rf"(brief |summary of )?(hospital|icu) course( by \w+)?|(time|cause|date) of death"
-    rf"|(hospital |day of )?{_DISCHARGE} (day )?{_AT_DISCHARGE}"
-    rf"|({_AT_DISCHARGE} )?(at|on|upon|prior to|before) ((time|day) of )?{_DISCHARGE}"
-    rf"|(final|last) (physical )?exam|{_AT_DISCHARGE} {_DISCHARGE}"
-)
-_OTHER_PEOPLE = r"(family|social)( medical)?( history)?|famhx|fmhx?|fhx?|f and h|sochx|shx?"
-_FAMILY_OR_SOCIAL = re.compile(
-    rf"((pertinent|relevant|significant|past) )?({_OTHER_PEOPLE})( (and )?({_OTHER_PEOPLE}))?"
-)
+_HL7_LINE_BREAK = re.compile(r"\\(?:\.br|\.sp ?\d?|X0D|X0A|X0D0A)\\", re.IGNORECASE)
 _OF_A_WOUND = re.compile(
     r"\s*(\w+ )?(no|none|nil|absent|scant|minimal|copious|clear|pus|\w*purulent|sero\w+|bloody"
     r"|foul|yellow|green|white|watery|mucoid)\b",
     re.IGNORECASE,
-)
-# What was added later is announced in too many ways to list, so any such opening counts.
-_ADDENDUM = re.compile(
-    r"(?:^[^\w\n]{0,40}(?:[\w/:.-]{1,20}[ \t]{1,3}){0,3}?|(?<=[.;] ))"
-    r"(?:addend(?:um|a|ed)\b|late entry|icu day #?(?:[2-9]|\d\d)\b|update\b[^:\n]{0,30}:)",
-    re.IGNORECASE | re.MULTILINE,
 )
 _BODY_SYSTEM = re.compile(
     r"gen|constitution|appearance|he+nt|head|eye|ear|ent\b|neck|card|cv|heart|vasc|pulse|pulm|resp"
@@ -104,7 +53,7 @@ _CANDIDATE = re.compile(
     r"""
     (?: ^[ \t]{0,40} (?P<hashes>\#{0,6}) [ *_=\[]{0,8} (?:(?:\d{1,2}|[IVX]{1,4})[.)][ *_]{1,4})?
       | (?<=[.;\ ]\ )(?=[A-Za-z][A-Za-z/&\ ]{1,40}:) )
-    (?P<name> [A-Za-z] (?:[A-Za-z0-9/&,]|\.(?!\ )|[ -](?=[A-Za-z0-9/&])){1,60}+ )
+    (?P<name> [A-Za-z] (?:[A-Za-z0-9/&,]|\.(?!\ )|[ -](?=[A-Za-z0-9/&])){1,70}+ )
     (?:\ ?\([^()\n]{0,40}\))? [ \t*_=\]\#]{0,40}+
     (?: (?P<colon>:)[*_]{0,3} | (?<=\ )[-–—](?=\s) | $ )
     (?P<alone>[ \t]*+$)?
@@ -113,32 +62,35 @@ _CANDIDATE = re.compile(
 )
 
 
-def meaning_of(heading: str) -> Meaning | None:
-    words = re.findall(r"[a-z]+|&|/(?!\d)", heading.lower().replace(".", ""))
-    name = " ".join(filter(None, (_SPELLINGS.get(word, word) for word in words)))
-    if _HINDSIGHT.fullmatch(name) or _ADDENDUM.match(heading):
-        return Meaning(Boundary.HINDSIGHT)
-    if _FAMILY_OR_SOCIAL.fullmatch(name):
-        return Meaning(Boundary.OTHER)
-    return _HEADINGS.get(name)
-
-
 def find_sections(text: str) -> dict[Section, str]:
-    """Each section as it was first written, without its heading."""
-    text = "\n".join(text.replace("\xa0", " ").splitlines())
+    """Return each section as it was written, without its heading."""
+    text = "\n".join(_HL7_LINE_BREAK.sub("\n", text).replace("\xa0", " ").splitlines())
     text = re.sub(r"(?i)\b(fam|soc)\. ", r"\1 ", text)  # or it would end a sentence
-    if addendum := _ADDENDUM.search(text):
+    text = without_template(text)
+    if addendum := ADDENDUM.search(text):
         text = text[: addendum.start()]
     headings = list(_dividing(_headings(text)))
     ends = [heading.start for heading in headings[1:]] + [len(text)]
-    found: dict[bool, dict[Section, str]] = {True: {}, False: {}}
+    found: dict[Section, list[tuple[_Heading, str]]] = {}
     for heading, end in zip(headings, ends, strict=False):
-        opens, loose = heading.meaning or Meaning(Boundary.OTHER)
-        if isinstance(opens, Section) and (body := text[heading.end : end].strip(" \t\n-=")):
-            if loose and opens is Section.ASSESSMENT:  # a radiologist's impression comes first
-                found[loose].pop(opens, None)
-            found[loose].setdefault(opens, body)
-    return found[True] | found[False]
+        body = text[heading.end : end].strip(" \t\n-=")
+        if isinstance(heading.opens, Section) and not says_nothing(body):
+            found.setdefault(heading.opens, []).append((heading, body))
+    sections = {section: _best(section, parts) for section, parts in found.items()}
+    prose = text[: headings[0].start if headings else None].strip()
+    if sections.keys().isdisjoint(GIVE_A_REASON) and len(prose.split()) >= FEWEST_WORDS_OF_PROSE:
+        sections[Section.COURSE] = prose
+    return sections
+
+
+def _best(section: Section, parts: list[tuple[_Heading, str]]) -> str:
+    """Return the first part that is finished and has the best heading, or all parts of a plan."""
+    if section is Section.PLAN:
+        return "\n\n".join(f"{heading.name}: {body}" for heading, body in parts)
+    if section is Section.ASSESSMENT and all(heading.fit < Fit.EXACT for heading, _ in parts):
+        parts = parts[::-1]  # a radiologist's impression comes first
+    _, body = max(parts, key=lambda part: (BLANK not in part[1], part[0].fit))
+    return body
 
 
 def _headings(text: str) -> list[_Heading]:
@@ -150,6 +102,9 @@ def _headings(text: str) -> list[_Heading]:
             meaning = Meaning(Boundary.HINDSIGHT)
         if name.endswith(".") and not match["colon"]:  # the last word of a wrapped sentence
             continue
+        set_as_heading = level or (match["colon"] and all(map(_is_capitalised, name.split())))
+        if meaning and meaning.fit is Fit.PARTIAL and not set_as_heading:
+            meaning = None
         shouted = name.isupper() and " " in name and alone and match["colon"]
         if meaning or level or shouted:
             headings.append(_Heading(name, meaning, match.start(), match.end(), level, alone))
@@ -159,30 +114,47 @@ def _headings(text: str) -> list[_Heading]:
     return [heading for heading in headings if heading.start not in embolisms]
 
 
+def _is_capitalised(word: str) -> bool:
+    return not word[0].islower() or word in ("and", "of", "on", "at", "for", "the", "to", "by")
+
+
 def _dividing(headings: list[_Heading]) -> Iterator[_Heading]:
     """The headings that end what came before them, and not those that stand inside it."""
     last: _Heading | None = None
-    hindsight = False
+    hindsight: _Heading | None = None
     history = next((h.start for h in headings if h.opens is Section.PAST_HISTORY), 0)
     for heading in headings:
         if last and _is_inside(heading, last, before_history=heading.start < history):
             continue
-        if hindsight and "admission" not in heading.name.lower():
+        if hindsight and not _outlasts(heading, hindsight):
             heading = heading._replace(meaning=None)
-        hindsight = hindsight or heading.meaning == Meaning(Boundary.HINDSIGHT)
+        elif heading.opens is Boundary.HINDSIGHT:
+            hindsight = heading
         last = heading
         yield heading
 
 
+def _outlasts(heading: _Heading, hindsight: _Heading) -> bool:
+    """The ICU's note on a ward's patient tells the hospital course, and then its assessment."""
+    if "course" in hindsight.name.lower() and heading.opens in _AFTER_A_COURSE:
+        return True
+    return bool(re.search("admission|admitting", heading.name.lower()))
+
+
 def _is_inside(heading: _Heading, outer: _Heading, before_history: bool) -> bool:
     within = outer.opens
-    in_plan = within in (Boundary.PLAN, Section.ASSESSMENT)
+    in_plan = within is Section.ASSESSMENT or outer.meaning == Meaning(Section.PLAN)
     if heading.meaning is None:
         if within is Section.PHYSICAL_EXAM and (
             not heading.level or _BODY_SYSTEM.match(heading.name.lower())
         ):
             return True
         return in_plan or heading.level > outer.level
+    if heading.fit is Fit.PARTIAL and (  # "Neuro Assessment:", or "Outside Hospital Course:"
+        (within is Section.PHYSICAL_EXAM and _BODY_SYSTEM.match(heading.name.lower()))
+        or (within is Section.PRESENT_ILLNESS and heading.opens is Section.COURSE)
+    ):
+        return True
     if within is Section.PRESENT_ILLNESS and before_history and not heading.alone:
         # The story of the emergency visit lists what was found there, and then goes on.
         return heading.opens in (Boundary.VITALS, Boundary.RESULTS) or heading.meaning == _AN_EXAM
@@ -195,4 +167,5 @@ def _is_inside(heading: _Heading, outer: _Heading, before_history: bool) -> bool
     subheading = not heading.alone or heading.level > outer.level
     if outer.meaning == heading.meaning == _AN_IMPRESSION:
         return False
-    return in_plan and heading.meaning.loose and subheading
+    is_minor = heading.fit < Fit.EXACT and heading.opens is not Boundary.HINDSIGHT
+    return in_plan and is_minor and subheading

@@ -15,9 +15,10 @@ class NoteKind(IntEnum):
 
     HISTORY_AND_PHYSICAL = 1
     EMERGENCY = 2
-    CONSULT = 3
-    TRIAGE = 4
-    OTHER = 5
+    INTENSIVE_CARE = 3
+    CONSULT = 4
+    TRIAGE = 5
+    OTHER = 6
     """Never read."""
 
 
@@ -27,11 +28,13 @@ NOTE_KINDS = {
         NoteKind.HISTORY_AND_PHYSICAL,
     ),
     **dict.fromkeys(("34111-5", "28568-4", "83818-5", "78337-3"), NoteKind.EMERGENCY),
-    **dict.fromkeys(("11488-4", "51846-4", "78496-7"), NoteKind.CONSULT),
+    **dict.fromkeys(("34754-2", "78496-7"), NoteKind.INTENSIVE_CARE),
+    **dict.fromkeys(("11488-4", "51846-4"), NoteKind.CONSULT),
     "54094-8": NoteKind.TRIAGE,
     **dict.fromkeys(("11506-3", "18761-7", "34746-8"), NoteKind.OTHER),
 }
 DISCHARGE_NOTES = {"18842-5", "11490-0", "34105-7"}
+_NEVER_READ = {*DISCHARGE_NOTES, "34746-8"}
 
 SECTION_CODES = {
     **dict.fromkeys(("10154-3", "46239-0", "29299-5"), Section.CHIEF_COMPLAINT),
@@ -40,6 +43,7 @@ SECTION_CODES = {
     "11348-0": Section.PAST_HISTORY,
     **dict.fromkeys(("29545-1", "10210-3"), Section.PHYSICAL_EXAM),
     **dict.fromkeys(("51848-0", "51847-2"), Section.ASSESSMENT),
+    **dict.fromkeys(("18776-5", "42348-3"), Section.PLAN),
 }
 HINDSIGHT_SECTIONS = {"8648-8", "10183-2", "75311-1", "10184-0", "11535-2", "78375-3"}
 
@@ -53,12 +57,42 @@ _NAMES = {
     NoteKind.EMERGENCY: r"\b(ed|emergency (department|medicine|room)) (\w+ )?notes?\b",
     NoteKind.CONSULT: r"\bconsult",
 }
+_OF_THE_ICU = re.compile(r"\b([a-z]{0,2}icu|itu|(intensive|critical) care|intensivist)\b")
+_NOT_BY_A_DOCTOR = re.compile(r"nurs|\brn\b|therap|pharm|nutrition|diet|social|chaplain")
+_OF_THE_END_OR_A_PROCEDURE = re.compile(r"discharge|death|deceased|summary|procedure")
+_OF_A_SPECIALTY = re.compile(r"olog|surg|ortho|psych|infectious|palliat|renal|pain|wound")
 
 
 def note_kind(document: DocumentReference, codes: CodeTable) -> NoteKind | None:
     """The type decides or, where that says nothing, the category. None if neither does."""
     kinds = (_kind(concept, codes) for concept in (document.type, *document.category))
-    return next(filter(None, kinds), None)
+    kind = next(filter(None, kinds), None)
+    is_excluded = codes.find(document.type) == IGNORED or _loinc(document.type) & _NEVER_READ
+    if kind in (None, NoteKind.OTHER) and is_the_icus(document) and not is_excluded:
+        return NoteKind.INTENSIVE_CARE  # an ICU often admits a ward's patient with a progress note
+    return kind
+
+
+def is_the_icus(document: DocumentReference) -> bool:
+    """Return whether its type or title says that an ICU's doctor wrote it."""
+    names = _names(document)
+    if _NOT_BY_A_DOCTOR.search(names) or _OF_THE_END_OR_A_PROCEDURE.search(names):
+        return False
+    kinds = map(NOTE_KINDS.get, _loinc(document.type))
+    return NoteKind.INTENSIVE_CARE in kinds or bool(_OF_THE_ICU.search(names))
+
+
+def is_another_specialtys(document: DocumentReference) -> bool:
+    names = _names(document)
+    return bool(_OF_A_SPECIALTY.search(names) or _NOT_BY_A_DOCTOR.search(names))
+
+
+def _names(document: DocumentReference) -> str:
+    return " | ".join([*document.type.wordings, document.description]).lower()
+
+
+def _loinc(concept: CodeableConcept) -> set[str]:
+    return {coding.code for coding in concept.coding if coding.system in URLS["loinc"]}
 
 
 def is_on_arrival(kind: NoteKind | None) -> TypeGuard[NoteKind]:
@@ -66,7 +100,7 @@ def is_on_arrival(kind: NoteKind | None) -> TypeGuard[NoteKind]:
 
 
 def _kind(concept: CodeableConcept, table: CodeTable) -> NoteKind | None:
-    codes = {coding.code for coding in concept.coding if coding.system in URLS["loinc"]}
+    codes = _loinc(concept)
     names = " | ".join(concept.wordings).lower()
     if codes & DISCHARGE_NOTES or "discharge" in names:
         return NoteKind.OTHER

@@ -43,6 +43,8 @@ _NAMES_SOMETHING = re.compile(
     r"|some|admitted)\b)[a-z]{2}",
     re.IGNORECASE,
 )
+_CAUSE = re.compile(r"(?<!sepsis)(?<!shock) (?=(?:2/2|due to|secondary to|c/b) )", re.IGNORECASE)
+"""An illness and its cause are read apart, or one can hide the other. Sepsis keeps its source."""
 _PLURAL = re.compile(r"\b(?:were|are|have|all|both)\b", re.IGNORECASE)
 _PRONOUN = re.compile(r"(?:this|that|it|these|they|both|all)\b", re.IGNORECASE)
 
@@ -162,7 +164,8 @@ def _mark_background(phrases: list[_Phrase]) -> None:
 def _clauses(sentence: str, phrases: list[_Phrase]) -> Iterator[Clause]:
     for (aside, background), run in groupby(phrases, lambda p: (p.aside, p.background)):
         if not aside:
-            texts = [text.strip(" ,;:.(-#*•") for text in _joined(list(run))]
+            parts = (part for text in _joined(list(run)) for part in _CAUSE.split(text))
+            texts = [part.strip(" ,;:.(-#*•") for part in parts]
             affirmed = affirms(" ".join(texts))
             for text in filter(_NAMES_SOMETHING.search, texts):
                 yield Clause(text, sentence, background, affirmed)

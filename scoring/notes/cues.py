@@ -45,8 +45,6 @@ CUES = _compiled(
 _AFFIRMS = _compiled(
     rf"\b(?:{'|'.join(_TABLE['statements']['affirming'] + _TABLE['cues']['presentation'])})(?!\w)"
 )
-_HEADING_END = _compiled(r"\b(?:(?P<verb>{auxiliary}|{determiner})|{preposition})\b")
-_ARTICLE = _compiled(r"^(?:{determiner}) ")
 
 
 class _Sex(NamedTuple):
@@ -63,19 +61,6 @@ _PRONOUNS = {
 
 def affirms(text: str) -> bool:
     return bool(_AFFIRMS.search(text))
-
-
-def heading(clause: str) -> str:
-    """Return the words that open a clause, like "Septic shock" in "Septic shock on pressors".
-
-    The subject of a verb is no heading, since the verb may say anything of it.
-    """
-    clause = _ARTICLE.sub("", clause)
-    end = _HEADING_END.search(clause)
-    if end is None:
-        return clause
-    opening = clause[: end.start()]
-    return re.sub(r"[^,:(]*$", "", opening) if end["verb"] else opening
 
 
 def continues_about_another(before: str, sentence: str) -> bool:

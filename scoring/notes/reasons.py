@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from scoring.spreadsheet import bundled_table
 
+COMPLICATION, DIAGNOSIS = 1, 2
+"""The least precedence of each. Below them are symptoms."""
+
 
 class Reason(NamedTuple):
     key: str
@@ -12,7 +15,7 @@ class Reason(NamedTuple):
     group: str
     """The reasons of a group are related, so a rare one's weight is shrunk toward the group's."""
     precedence: int
-    """Where a note gives several, the higher leads: a symptom is 0 or less, cardiac arrest 4."""
+    """Where a note gives several, the higher leads: cardiac arrest has 4."""
 
 
 REASONS = {

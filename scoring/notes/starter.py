@@ -23,27 +23,27 @@ class StarterModel(NoteModel):
 
     @property
     def reasons(self) -> Mapping[str, NoteScore]:
-        return {key: self._scored({key: 1}, None, ()) for key in REASONS}
+        return {key: self._scored(key, 1, None, ()) for key in REASONS}
 
     def warm_up(self) -> None:
         self._read(["fever"])
 
     def score(self, note: Note) -> NoteScore:
-        refuse_too_long(note, tuple(SECTIONS))
-        if found := main_reason(note, self._read):
-            return self._scored(found.probabilities, found.sentence, note.sources)
-        return NoteScore(self.kind, NEUTRAL_NOTE_SCORE, evidence=note.sources, remark=UNCLEAR)
+        note = note.about_icu
+        refuse_too_long(note, SECTIONS)
+        found = main_reason(note, self._read, self._weights)
+        if found is None:
+            return NoteScore(self.kind, NEUTRAL_NOTE_SCORE, evidence=note.sources, remark=UNCLEAR)
+        return self._scored(found.reason, found.certainty, found.clause.sentence, note.sources)
 
     def _scored(
-        self, probabilities: Mapping[str, float], sentence: str | None, sources: tuple[str, ...]
+        self, reason: str, certainty: float, sentence: str | None, sources: tuple[str, ...]
     ) -> NoteScore:
-        likeliest = REASONS[next(iter(probabilities))]
-        expected_weight = sum(p * self._weights[key] for key, p in probabilities.items())
         return NoteScore(
             self.kind,
-            round(NEUTRAL_NOTE_SCORE + expected_weight, 2),
+            round(NEUTRAL_NOTE_SCORE + certainty * self._weights[reason], 2),
             evidence=sources,
-            reason=likeliest.key,
-            reason_label=likeliest.label,
+            reason=reason,
+            reason_label=REASONS[reason].label,
             sentence=sentence,
         )

@@ -74,7 +74,7 @@ def stated_treatments(note: Note) -> dict[str, str]:
     The last statement decides, so a patient who was intubated and then extubated has no airway.
     """
     stated: dict[str, str] = {}
-    for section, text in note.sections.items():
+    for section, text in note.about_icu.sections.items():
         lower = text.lower()
         for name, treatment in _TREATMENTS.items():
             if name != "code_status" and section in _ALL_BUT_CODE_STATUS_IS_OLD:

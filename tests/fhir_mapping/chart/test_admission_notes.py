@@ -13,6 +13,7 @@ from fhir_mapping.r4.record import Record
 from fhir_mapping.site import Site
 from scoring.builder import ChartBuilder
 from scoring.chart import Note, Section, Stay
+from scoring.notes.text import PAPER_SECTIONS
 from tests import resources as r
 
 START = datetime(2027, 1, 10, 8, tzinfo=UTC)
@@ -237,3 +238,62 @@ def test_a_note_with_no_headings_is_reported():
     prose = document(text="Septic shock.", subject=r.ref("Patient/p1"), date=r.at(1))
     assert r.chart_of(prose, report=report).note is None
     assert [dropped.why for dropped in report.dropped] == [DropReason.NO_SECTIONS]
+
+
+WARD = "CC: Vomiting\nHPI: DKA.\nHome meds: insulin\nPMH: diabetes\nPE: dry\nA/P: DKA"
+ARREST = "HPI: Cardiac arrest."
+ICU_NOTES = {
+    "an H&P": {},
+    "a consult": {"type": loinc("11488-4")},
+    "a critical care consult": {"type": loinc("78496-7")},
+    "a progress note of the ICU": {"type": loinc("11506-3"), "description": "MICU accept note"},
+    "named locally": {"type": {"text": "Critical Care Note"}},
+}
+
+
+@pytest.mark.parametrize("hour", [-100, -2, -0.5])
+@pytest.mark.parametrize("kind", ICU_NOTES)
+def test_the_reason_is_read_from_the_icus_note_and_not_the_wards(hour, kind):
+    ward = document("ward", WARD, hour, "admission")
+    note = read(ward, document("icu", ARREST, 1, "admission", **ICU_NOTES[kind])).note
+    assert note.about_icu == Note(
+        {Section.PRESENT_ILLNESS: "Cardiac arrest."}, ("DocumentReference/icu",)
+    )
+    assert note.sections[Section.PAST_HISTORY] == "diabetes"
+
+
+def test_an_old_ward_note_gives_the_papers_sections_and_no_reason():
+    note = read(document("ward", WARD, -100, "admission")).note
+    assert tuple(note.sections) == PAPER_SECTIONS
+    assert note.about_icu.sections == {}
+
+
+@pytest.mark.parametrize("name", ["Cardiology consult", "ICU nursing note", "ICU transfer summary"])
+def test_another_specialty_or_profession_does_not_give_the_reason(name):
+    other = document("other", "A/P: Atrial fibrillation", 3, type={"text": name})
+    note = read(document(text="A/P: Stroke", hour=-2), other).note
+    assert note.about_icu.sections == {Section.ASSESSMENT: "Stroke"}
+
+
+@pytest.mark.parametrize("encounter", [None, "admission"])
+@pytest.mark.parametrize("dated_by", ["creation", "period"])
+def test_an_old_note_that_was_imported_today_is_not_read(encounter, dated_by):
+    old, then = document("copy", WARD, 1, encounter), at(-2 * 365 * 24)
+    if dated_by == "creation":
+        old["content"][0]["attachment"]["creation"] = then
+    else:
+        old["context"]["period"] = {"start": then, "end": then}
+    today = document(text=ARREST, hour=5)
+    assert read(old, today).note == read(today).note
+
+
+@pytest.mark.parametrize(
+    ("text", "began", "complaint"),
+    [("HPI: Unwell.", 0, "Stroke"), ("HPI: Unwell.", -100, None), ("A/P: DKA", 0, None)],
+)
+def test_the_encounters_reason_stands_in_for_a_missing_complaint(text, began, complaint):
+    stay = visit("icu", "IMP", began, 50) | {"reasonCode": [{"text": "Stroke"}]}
+    note = read(stay, document(text=text)).note
+    assert note.about_icu.sections.get(Section.CHIEF_COMPLAINT) == complaint
+    assert ("Encounter/icu" in note.about_icu.sources) == bool(complaint)
+    assert Section.CHIEF_COMPLAINT not in note.sections

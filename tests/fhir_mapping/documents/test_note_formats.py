@@ -14,7 +14,7 @@ from scoring.chart import Section
 from tests.parts import open_data
 
 EXPECTED = {Section.PRESENT_ILLNESS: "Fever of 39 °C.", Section.PHYSICAL_EXAM: "Lungs: crackles"}
-PLAIN = "HPI: Fever of 39 °C.\nPhysical exam\nLungs: crackles\nPlan: admit"
+PLAIN = "HPI: Fever of 39 °C.\nPhysical exam\nLungs: crackles\nLabs: none"
 
 
 def pdf(content, pages=1):
@@ -50,7 +50,7 @@ def cda(*sections, prologue=""):
 HTML = (
     "<html><head><title>HPI</title></head><body><script>a()</script><p><b>HPI:</b> Fever of\n"
     "<del>41</del>39&nbsp;°C.</p><h2>Physical exam</h2><table><tr><td>Lungs: crackles</table>"
-    "<h2>Plan</h2>admit"
+    "<h2>Labs</h2>none"
 )
 LINES = "".join(f"({line}) Tj 0 -14 Td " for line in PLAIN.splitlines())
 RENDITIONS = [
@@ -64,7 +64,7 @@ RENDITIONS = [
     (
         "text/rtf",
         rb"{\rtf1\ansi{\fonttbl{\f0\fswiss\fcharset0 Arial;}}\f0{\b HPI:} Fever of 39 \'b0C.\par "
-        rb"{\pict " + b"0a" * 4000 + rb"}Physical exam\par Lungs: crackles\par Plan: admit}",
+        rb"{\pict " + b"0a" * 4000 + rb"}Physical exam\par Lungs: crackles\par Labs: none}",
     ),
     ("application/pdf", pdf(f"BT /F1 10 Tf 50 700 Td {LINES} ET".encode("cp1252"))),
     (
@@ -82,6 +82,38 @@ def test_every_format_gives_the_same_sections(content_type, data):
     assert read_sections(data, content_type) == EXPECTED
 
 
+UNSEEN = [
+    *(
+        ("text/rtf", rf"{{\rtf1 CC: {text}DKA}}")
+        for text in (
+            r"{\strike Cardiac arrest}",
+            r"\strike Cardiac {\b arrest}\strike0 ",
+            r"\striked1 Cardiac arr\'east\plain ",
+            r"{\v Cardiac arr\u234?t}",
+            r"{\deleted Cardiac arrest}",
+        )
+    ),
+    *(
+        ("text/html", f"<style><!-- p.a, .old {{display: none}} --></style>CC: {text} DKA")
+        for text in (
+            '<span style="color:red; DISPLAY : none">Cardiac <b>arrest</b></span>',
+            '<span style="text-decoration: line-through">Cardiac arrest</span>',
+            '<span style="visibility:hidden">Cardiac arrest</span>',
+            "<span hidden>Cardiac arrest</span>",
+            '<span class="x old">Cardiac arrest</span>',
+            '<input type="checkbox">Cardiac arrest <input type="checkbox" checked>',
+            "<select><option>Cardiac arrest</option></select>",
+        )
+    ),
+    ("text/plain", "CC: ~~Cardiac arrest~~ DKA"),
+]
+
+
+@pytest.mark.parametrize(("content_type", "text"), UNSEEN)
+def test_what_is_hidden_or_struck_out_is_not_read(content_type, text):
+    assert read_sections(text.encode(), content_type) == {Section.CHIEF_COMPLAINT: "DKA"}
+
+
 def test_a_scan_has_no_sections():
     assert read_sections(pdf(b"0 0 10 10 re f"), "application/pdf") == {}
     assert read_sections(b"\x89PNG", "image/png") == {}
@@ -90,7 +122,7 @@ def test_a_scan_has_no_sections():
 def test_hl7s_history_and_physical_gives_every_section_and_its_discharge_summary_none():
     folder = open_data("samples/notes-ccda")
     sections = read_sections((folder / "History_and_Physical.xml").read_bytes(), "text/xml")
-    assert sections.keys() == set(Section)
+    assert sections.keys() == set(Section) - {Section.COURSE}
     assert sections[Section.CHIEF_COMPLAINT] == "Dark stools."
     assert "RRR" in sections[Section.PHYSICAL_EXAM]
     assert read_sections((folder / "Discharge_Summary.xml").read_bytes(), "text/xml") == {}
@@ -147,7 +179,7 @@ def test_an_external_entity_is_not_read(tmp_path):
 
 def test_rtf_made_to_stall_its_parser_is_read():
     fonts, links = rb"\f1\fcharset0" * 3000, rb'{\field{\*\fldinst{HYPERLINK "a" }}x}' * 3000
-    document = rb"{\rtf1{\fonttbl" + fonts + rb"}HPI: Cough.\par Plan:\par " + links + b"}"
+    document = rb"{\rtf1{\fonttbl" + fonts + rb"}HPI: Cough.\par Labs:\par " + links + b"}"
     assert read_sections(document, "text/rtf") == {Section.PRESENT_ILLNESS: "Cough."}
 
 

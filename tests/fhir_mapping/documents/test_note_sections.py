@@ -8,10 +8,10 @@ from fhir_mapping.documents.sections import find_sections
 from scoring.chart import Section
 from tests.parts import open_data
 
-COMPLAINT, ILLNESS, MEDICINES, HISTORY, EXAM, ASSESSMENT = Section
+COMPLAINT, ILLNESS, MEDICINES, HISTORY, EXAM, ASSESSMENT, COURSE, PLAN = Section
 BODIES = dict(
     zip(
-        Section,
+        list(Section)[:6],
         ["Fever.", "Two days of cough.", "aspirin", "COPD", "Drowsy.", "Admit."],
         strict=True,
     )
@@ -48,7 +48,7 @@ def test_real_headings(names, case, layout):
 
 
 def test_a_note_saved_as_one_paragraph():
-    note = "CC: Fever. HPI: Two days of cough. ROS: None. Physical Exam: Drowsy. Plan: Admit."
+    note = "CC: Fever. HPI: Two days of cough. ROS: None. Physical Exam: Drowsy. Labs: None."
     assert find_sections(note) == {s: BODIES[s] for s in (COMPLAINT, ILLNESS, EXAM)}
 
 
@@ -106,6 +106,7 @@ def test_words_that_only_look_like_headings():
         ILLNESS: "A normal\nexam.\nHer last\nhospital course was long\nNo sign of discharge",
         HISTORY: "HIV\nPE\nATRIAL FIBRILLATION\nPE: 2019",
         EXAM: "Drowsy.",
+        PLAN: "Plan: Medications: start heparin\ncc: the family doctor",
     }
 
 
@@ -162,7 +163,7 @@ def test_epics_tables_of_history_and_medications():
 
 
 def test_one_paragraph_in_lower_case():
-    found = find_sections("chief complaint: cough. past medical history: copd. plan: admit")
+    found = find_sections("chief complaint: cough. past medical history: copd. labs: none")
     assert found == {Section.CHIEF_COMPLAINT: "cough.", Section.PAST_HISTORY: "copd."}
 
 
@@ -191,9 +192,99 @@ def test_a_family_history_is_in_no_section(heading, before):
 def test_the_assessment_is_the_clinician_s_and_not_the_radiologist_s(heading):
     problems = "Stroke.\nNeuro: hourly checks\nMedications: aspirin"
     note = f"Imaging:\nCT head\nIMPRESSION: no bleed\n{heading}:\n{problems}\nPlan:\nadmit"
-    assert find_sections(note) == {ASSESSMENT: problems}
+    assert find_sections(note) == {ASSESSMENT: problems, PLAN: "Plan: admit"}
 
 
 def test_words_that_only_look_like_an_addendum():
     story = "Cough.\nHer daughter gave an update on Monday: worse.\nSeen on ICU day 1."
     assert find_sections(f"HPI: {story}") == {ILLNESS: story}
+
+
+@pytest.mark.parametrize(
+    ("heading", "section"),
+    [
+        ("DIAGNOSTIC IMPRESSION", ASSESSMENT),
+        ("ASSESSMENT / PLAN", ASSESSMENT),
+        ("IMPRESSION / DIAGNOSIS", ASSESSMENT),
+        ("Assessment, Plan & Recommendations", ASSESSMENT),
+        ("Intensivist Assessment and Plan", ASSESSMENT),
+        ("Diagnoses on admission", ASSESSMENT),
+        ("COURSE", COURSE),
+        ("Emergency Department Course", COURSE),
+        ("Reason for ICU transfer", COMPLAINT),
+        ("Brief history of the present illness", ILLNESS),
+        ("Prior medical history", HISTORY),
+    ],
+)
+def test_a_heading_is_known_by_its_key_words(heading, section):
+    found = find_sections(f"Physical exam: Drowsy.\n{heading}: Brain haemorrhage.")
+    assert found == {EXAM: "Drowsy.", section: "Brain haemorrhage."}
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["Fall Risk Assessment", "DIFFERENTIAL DIAGNOSIS", "FINAL DISCHARGE DIAGNOSES", "Family Dx"],
+)
+def test_a_key_word_in_a_heading_about_something_else(heading):
+    assert ASSESSMENT not in find_sections(f"HPI: Cough.\n{heading}: cardiac arrest")
+
+
+def test_a_key_word_in_prose_is_no_heading():
+    story = (
+        "Cough.\nHer own impression was this: a cold.\nHistory of stroke\nShe had an exam - fine."
+    )
+    assert find_sections(f"HPI: {story}") == {ILLNESS: story}
+
+
+@pytest.mark.parametrize(
+    ("form", "left"),
+    [
+        ("[ ] Cardiac arrest\n[] Stroke\n[x] DKA", "DKA"),
+        ("☐ Cardiac arrest ☒ DKA ☐ Stroke", "DKA"),
+        ("( ) Cardiac arrest (X) DKA", "DKA"),
+        ("Cardiac arrest [ ]\nDKA [X]", "DKA"),
+        ("Cardiac arrest: [ ] yes [ ] no\nDKA: [x] yes [ ] no", "DKA: yes"),
+        ("DKA. [ ] Echo for tamponade", "DKA."),
+        ("DKA, {Arrest/Stroke:1234}", "DKA, ***"),
+    ],
+)
+@pytest.mark.parametrize("space", [" ", "\n"])
+def test_only_what_was_ticked_is_read(form, left, space):
+    assert find_sections(f"Reason for admission:{space}{form}") == {COMPLAINT: left}
+
+
+@pytest.mark.parametrize("blank", ["***", "See below", "(as above)", "@HPI@", "*** is a *** y.o."])
+def test_a_placeholder_gives_way_to_the_real_section(blank):
+    assert find_sections(f"HPI: {blank}\nPMH: COPD\nHPI: Cough.")[ILLNESS] == "Cough."
+
+
+def test_hl7_line_breaks():
+    note = r"HPI: Cough\.br\Family history: cardiac arrest\X0D\PMH: COPD"
+    assert find_sections(note) == {ILLNESS: "Cough", HISTORY: "COPD"}
+
+
+def test_the_code_status_joins_the_plan():
+    found = find_sections("Code status: DNR\nExam: Drowsy.\nPlan: fluids")
+    assert found[PLAN] == "Code status: DNR\n\nPlan: fluids"
+
+
+def test_prose_under_no_heading_is_the_course_unless_it_is_a_stub():
+    prose = "Called to the ward, where he had no pulse. " * 4 + "Moved to ICU."
+    assert find_sections(f"{prose}\nHospital course: Died.") == {COURSE: prose}
+    assert find_sections(f"{prose}\nHPI: Cough.") == {ILLNESS: "Cough."}
+    assert find_sections("See the scanned note.") == {}
+
+
+def test_subheadings_with_a_key_word_stay_in_the_papers_sections():
+    bodies = {
+        ILLNESS: "Fever.\nOutside Hospital Course: intubated.",
+        HISTORY: "COPD\nHistory of DVT: 2019",
+        EXAM: "Drowsy.\nNeuro Assessment: GCS 9\nRectal Exam: normal",
+    }
+    note = "".join(f"{section}: {body}\n" for section, body in bodies.items())
+    assert find_sections(note) == bodies
+
+
+def test_an_assessment_after_the_hospital_course_is_read_but_not_one_after_discharge():
+    note = "Hospital course: DKA.\nA/P: Arrest.\nDischarge exam: well\nAssessment: Recovered."
+    assert find_sections(note) == {ASSESSMENT: "Arrest."}

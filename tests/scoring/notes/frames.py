@@ -51,6 +51,8 @@ Previously admitted with {}.
 Remote {}.
 He survived {} as a young man.
 {} in 2015.
+{} 4/96.
+Had {} in 11/07.
 {} (2011).
 {} on 01/22/2013.
 s/p {} 2009
@@ -133,6 +135,8 @@ Not on anticoagulation, CT shows {}.
 Gout (no flare), {}.
 {} cannot be ruled out.
 Concern for {}.
+High-risk {}.
+{} for 2/52, pain 10/10.
 82M with h/o CHF, gout in 2015, and COPD who presents with {}.
 History of gout, now with {}.
 History of gout who was intubated for {}.

@@ -54,11 +54,6 @@ def test_every_reason_can_be_chosen_and_stays_within_0_to_3(model):
     assert model.reasons["overdose"].score < 0.5
 
 
-def test_two_reasons_of_equal_standing_share_the_score(model):
-    low, high = (model.reasons[key].score for key in ("gastrointestinal-bleeding", "stroke"))
-    assert low + 0.3 < model.score(story("Has a stroke. Has a GI bleed.")).score < high - 0.3
-
-
 @pytest.mark.parametrize(
     ("complaint", "illness", "reason"),
     [
@@ -81,13 +76,62 @@ def test_a_reason_that_is_plainly_said_counts_nearly_in_full(model, frame):
     ("text", "reason"),
     [
         ("HPI: Insulin for DKA.", None),
-        ("HPI: Insulin for DKA. Hourly gases for the DKA.", "ketoacidosis"),
         ("HPI: DKA on an insulin drip.", "ketoacidosis"),
         ("CC: Insulin for DKA", "ketoacidosis"),
     ],
 )
 def test_one_passing_mention_is_not_believed(model, text, reason):
     assert model.score(Note(find_sections(text))).reason == reason
+
+
+LONG_STORY = (
+    "HPI: Seen last week with a cold. She was incontinent of urine this morning, and her daughter "
+    "thought that the urine was dark. She takes her tablets.\nPMH: gout\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        *(
+            (f"{LONG_STORY}{heading}: Left thalamic haemorrhage.", "intracranial-haemorrhage")
+            for heading in (
+                "DIAGNOSTIC IMPRESSION",
+                "ASSESSMENT / PLAN",
+                "IMPRESSION / DIAGNOSIS",
+                "COURSE",
+            )
+        ),
+        (f"CC: Confusion\n{LONG_STORY}", "consciousness"),
+        (LONG_STORY, None),
+        ("CC: Chest pain\nHPI: He had a stroke 4/96.", "chest-pain"),
+        ("CC: Fall\nHPI: She fell at home and has a broken hip.", "trauma"),
+        ("A/P:\n1. Chronic kidney disease stage 4.\n2. Acute heart failure.", "heart-failure"),
+        ("A/P:\n1. Chronic renal failure.\n2. Acute heart failure.", "heart-failure"),
+        (
+            "Reason for consultation: Atrial fibrillation\nHPI: Admitted with an acute stroke. "
+            "The monitor shows atrial fibrillation.\nImpression: Atrial fibrillation.",
+            "stroke",
+        ),
+        ("HPI: Admitted last night with DKA.\nA/P: Respiratory failure", "respiratory-failure"),
+        ("A/P: OHCA 2/2 anterior STEMI", "cardiac-arrest"),
+        ("A/P: Sepsis 2/2 UTI", "urinary-sepsis"),
+        ("A/P: 70M with a history of gout with:\n1. DKA\n2. AKI", "ketoacidosis"),
+        ("A/P:\n1. Hypotension\n2. Gout\n3. Diabetes\n4. Stroke", "hypotension"),
+        ("CC: Chest pain\nHPI: He underwent CABG and did well for years.", "chest-pain"),
+        ("CC:\n[ ] Cardiac arrest\n[ ] Stroke\n[x] Diabetic ketoacidosis", "ketoacidosis"),
+        ("HPI: See below\nPMH: gout\nHPI: Admitted with DKA.", "ketoacidosis"),
+    ],
+)
+def test_which_reason_is_read(model, text, reason):
+    score = model.score(Note(find_sections(text)))
+    assert score.reason == reason
+    assert score.score == pytest.approx(model.reasons[reason].score if reason else 1.5, abs=0.1)
+
+
+def test_it_reads_the_icus_note_and_cites_it(model):
+    ward = Note({Section.CHIEF_COMPLAINT: "DKA"}, ("DocumentReference/2",), story("OHCA."))
+    assert model.score(ward) == model.score(story("OHCA."))
 
 
 def test_stated_septic_shock_outranks_its_urinary_source(model):
