@@ -7,6 +7,7 @@ import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from statistics import median
 
@@ -17,12 +18,18 @@ from benchmarks.ehr import connected, for_a_new_patient
 from benchmarks.figures import Figure
 
 CLIENTS, HOOKS_EACH, OBSERVATIONS = 4, 10, 500
+ENDINGS = {
+    "with an assessment": "\n\nAssessment and plan:\nFrail, with acute confusion and hypoxia. "
+    "Septic shock, most likely from pneumonia, on noradrenaline. Acute kidney injury.",
+    "with no assessment": "",
+}
+"""The model stops at the first diagnosis. With no assessment, it must read more of the note."""
 ROUNDS = 5
 """The two sides take turns, so that a slow spell of the machine falls on both."""
 
 
 def figures(folder, peer=None):
-    yield _hooks(folder)
+    yield from _hooks(folder)
     yield _score(folder)
 
 
@@ -34,8 +41,9 @@ def _hooks(folder):
         written = b64encode(note.encode())
         assert written in noted
 
-        def with_new_note():
-            return noted.replace(written, b64encode(inputs.note_text(next(seeds)).encode()))
+        def with_new_note(ending):
+            text = inputs.note_text(next(seeds)) + ending
+            return noted.replace(written, b64encode(text.encode()))
 
         def call_in_turn(calls):
             with requests.Session() as session:
@@ -52,9 +60,11 @@ def _hooks(folder):
             list(pool.map(call_in_turn, calls))
             return (time.perf_counter() - began) / HOOKS_EACH
 
-        new, none = _in_turns(seconds_a_hook, with_new_note, lambda: plain)
-    work = f"A hook with {OBSERVATIONS} Observations and a new note, from {CLIENTS} clients at once"
-    return Figure(work, new, "three times one with no note", 3 * none, 1)
+        sides = (partial(with_new_note, ending) for ending in ENDINGS.values())
+        none, *new = _in_turns(seconds_a_hook, lambda: plain, *sides)
+    work = f"{CLIENTS} clients' hooks, with {OBSERVATIONS} Observations and a new note"
+    for kind, seconds in zip(ENDINGS, new, strict=True):
+        yield Figure(f"{work} {kind}", seconds, "three times one with no note", 3 * none, 1)
 
 
 def _score(folder):

@@ -17,7 +17,7 @@ from fhir_mapping.export.packing import Packed
 from fhir_mapping.site import Site
 from scoring.assessor import Assessor
 from scoring.errors import InputError
-from scoring.notes import load_note_model
+from scoring.notes import load_note_model, use_one_numpy_thread
 from scoring.risk import RiskModel
 
 _one_at_a_time = threading.Lock()
@@ -60,6 +60,7 @@ class PatientScorer:
 
     @cached_property
     def _assessor(self) -> Assessor:
+        use_one_numpy_thread()
         notes = load_note_model(self.note_model, lazy=True)
         if (version("icu-risk"), notes.version) != (self.release, self.note_version):
             raise InputError("a worker has another release of icu-risk, or another note model")

@@ -14,7 +14,7 @@ from cds_service.runtime.logs import configure_logging
 from scoring.assessment import NoteScore
 from scoring.chart import Note
 from scoring.errors import InputError, NoteModelError
-from scoring.notes import find_note_model
+from scoring.notes import find_note_model, use_one_numpy_thread
 from scoring.notes.attributions import WordAttributions, attribute_words
 from scoring.notes.model import ClassifierModel, NoteModel
 
@@ -94,8 +94,7 @@ class JobRunner:
 
 def main(descriptor: str, name_or_folder: str, version: str) -> None:
     """The first message is None once the model is warm, or else why it will not load."""
-    # The encoder's matrices are small: more threads would only spin, on cores that hooks need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    use_one_numpy_thread()
     configure_logging()
     pipe = Connection(int(descriptor))
     try:

@@ -15,7 +15,7 @@ from scoring.notes.folder import (
 )
 from scoring.notes.model import NoteModel
 
-__all__ = ["NoteModel", "find_note_model", "load_note_model", "note_folder"]
+__all__ = ["NoteModel", "find_note_model", "load_note_model", "note_folder", "use_one_numpy_thread"]
 
 # torch reads this when it is imported. By default its threads spin while they wait for each other,
 # which makes a note cost five times as much when the cores are busy with other work.
@@ -34,6 +34,14 @@ def load_note_model(name_or_folder: str | Path, *, lazy: bool = False) -> NoteSc
     if not lazy:
         model.warm_up()
     return model
+
+
+def use_one_numpy_thread() -> None:
+    """For a process that only scores, before it imports numpy.
+
+    The starter's matrices are small, so more threads mostly spin, on cores that other work needs.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def find_note_model(name_or_folder: str | Path) -> NoteModel:

@@ -7,7 +7,7 @@ hundred notes. Texts lie end to end, so no work goes on padding.
 import json
 from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
-from math import sqrt
+from math import ceil, sqrt
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from scoring.notes.tokens import Ids, TextTokenizer
 Floats = NDArray[np.float32]
 
 CLAUSE_TOKENS = 48
-TEXTS_AT_ONCE = 32
+TEXTS_AT_ONCE, TOKENS_IN_CACHE = 32, 16
 ERFC_SCALE = 0.3275911
 ERFC_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 """Abramowitz and Stegun's formula 7.1.26, right to 1.5e-7. Numpy has no error function."""
@@ -53,7 +53,9 @@ class SentenceEncoder:
             layer = f"encoder.layer.{number}"
             attended = self._attend(f"{layer}.attention.self", states, spans)
             states = self._add_and_normalise(f"{layer}.attention.output", attended, states)
-            widened = _gelu(self._linear(f"{layer}.intermediate.dense", states))
+            widened = self._linear(f"{layer}.intermediate.dense", states)
+            for block in np.array_split(widened, ceil(len(widened) / TOKENS_IN_CACHE)):
+                block[:] = _gelu(block)
             states = self._add_and_normalise(f"{layer}.output", widened, states)
         return [states[span] for span in spans]
 
