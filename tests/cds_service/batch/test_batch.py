@@ -158,6 +158,7 @@ def test_a_command_that_cannot_work_says_why_and_touches_nothing(files, tmp_path
 def test_a_cohort_by_export(files, tmp_path, monkeypatch):
     base = "https://ehr.example/fhir"
     monkeypatch.setenv("ICU_RISK_FHIR_SERVERS", json.dumps([{"url": base}]))
+    responses.get(f"{base}/metadata", status=404)
     responses.get(f"{base}/Group/7/$export", status=202, headers={"Content-Location": f"{base}/s"})
     responses.get(f"{base}/s", json={"output": [{"type": "Patient", "url": f"{base}/f"}]})
     responses.get(f"{base}/f", body=ndjson(cohort()))
