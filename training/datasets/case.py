@@ -1,4 +1,4 @@
-"""One ICU stay for research: its `Chart` at hour 24 and, kept apart from it, how it ended."""
+"""One ICU day for research: its `Chart` and, kept apart from it, how the stay ended."""
 
 import re
 from datetime import datetime
@@ -13,7 +13,7 @@ OVER_89 = 91
 
 _ETHNICITIES = {
     "Hispanic": r"hispanic|latino|south american",
-    "Black": r"black|african",
+    "Black": r"black|(?<!north.)african",
     "White": r"white|caucasian|portuguese",
     "Asian": r"asian",
     "American Indian or Alaska Native": r"american indian|alaska|native american",

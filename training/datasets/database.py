@@ -1,7 +1,7 @@
 """A folder of research tables, queried on disk through DuckDB so that size does not matter."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -13,10 +13,12 @@ from typing import Any, NamedTuple, TypeAlias
 import duckdb
 import polars as pl
 
+from scoring.chart import DAY
 from scoring.errors import InputError
 from scoring.spreadsheet import column_name
 from training.datasets.files import find_tables, open_table, reading, typed, write_plain_copy
 
+DAY_SECONDS = int(DAY.total_seconds())
 MEMORY_LIMIT = "2GB"
 MOST_THREADS = 4  # each holds buffers of its own, which must fit in the limit
 
@@ -31,20 +33,23 @@ class Event(NamedTuple):
 
 
 Events: TypeAlias = Mapping[str, Sequence[Event]]
-"""A stay's events by table, in order of time. A table with none gives an empty list."""
+"""A day's events by table, in order of time. A table with none gives an empty list."""
 
 
 class Database:
-    """Readers `gather` and `load` each table's rows of day 1, then take them a stay at a time."""
+    """Readers `gather` and `load` each table's rows, then take them a day at a time."""
 
-    def __init__(self, folder: Path, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, connection: duckdb.DuckDBPyConnection, scratch: Path, last_day: int
+    ) -> None:
+        self.folder, self.last_day = folder, last_day
+        self._days: list[tuple[int, int, datetime]] = []
         self.tables = find_tables(folder)
         self._connection, self._scratch = connection, scratch
         self._asked: list[tuple[str, str, str]] = []
         self._copies: dict[str, Path] = {}
         connection.execute(
-            "CREATE TABLE events (stay INTEGER, source VARCHAR, second BIGINT,"
+            "CREATE TABLE events (stay INTEGER, day INTEGER, source VARCHAR, second BIGINT,"
             " label VARCHAR, value DOUBLE, text VARCHAR)"
         )
 
@@ -77,19 +82,32 @@ class Database:
                 raise InputError(f"{self.tables[table]} has a row with no {column.split()[0]}")
         return rows
 
-    def gather(self, table: str, columns: str, query: str) -> None:
+    def gather(
+        self, table: str, columns: str, query: str, standing: str = "false", entered: str = "second"
+    ) -> None:
         """Ask for a query's rows of stay number, seconds since its start, label, value and text.
 
-        They are read by `load`, so that a missing table or column is named before the long wait.
+        A day gets the rows that were `entered` by its end, from the day before it or, where they
+        are `standing`, from any time. Both are SQL, which may name further columns of the query.
+        Rows are read by `load`, so that a missing table or column is named before the long wait.
         """
         insert = f"""INSERT INTO events
-            SELECT stay, '{table}', second, coalesce(label, ''), value, coalesce(text, '')
-            FROM ({query}) AS found(stay, second, label, value, text)"""
+            SELECT stay, day, '{table}', second, coalesce(label, ''), value, coalesce(text, '')
+            FROM ({query}) AS found(stay, second, label, value, text) JOIN days USING (stay)
+            WHERE {entered} <= day * {DAY_SECONDS}
+                AND (second >= (day - 2) * {DAY_SECONDS} OR {standing})"""
         with reading(self._path(table)):
             self._typed(table, columns)
         self._asked.append((table, columns, insert))
 
-    def load(self) -> None:
+    def load(self, stays: Iterable[tuple[datetime, datetime | None]]) -> None:
+        """Read day 1 and the later whole days of stay 0, 1, 2 and so on, by its start and end."""
+        self._days = [
+            (number, day, start)
+            for number, (start, end) in enumerate(stays)
+            for day in range(1, max(min(((end or start) - start) // DAY, self.last_day), 1) + 1)
+        ]
+        self.store("days", "stay INT, day INT", [(stay, day) for stay, day, _ in self._days])
         for table, columns, insert in self._asked:
             self.read(table, columns, insert)
 
@@ -104,20 +122,22 @@ class Database:
         """Ask about what has been stored and gathered."""
         return self._connection.execute(query).fetchall()
 
-    def events(self, starts: Sequence[datetime]) -> Iterator[Events]:
-        """The events of stay 0, 1, 2 and so on, given when each began."""
-        groups = groupby(self._sorted_rows(), key=itemgetter(0))
-        stay, rows = next(groups, (None, iter(())))
-        for number, start in enumerate(starts):
+    def events(self) -> Iterator[tuple[int, int, Events]]:
+        """Yield each stay's number with each of its days, and the events that bear on that day."""
+        groups = groupby(self._sorted_rows(), key=itemgetter(0, 1))
+        found, rows = next(groups, (None, iter(())))
+        for stay, day, start in self._days:
             events = defaultdict(list)
-            if stay == number:
-                for _, source, second, label, value, text in rows:
+            if found == (stay, day):
+                for _, _, source, second, label, value, text in rows:
                     events[source].append(Event(start + timedelta(0, second), label, value, text))
-                stay, rows = next(groups, (None, iter(())))
-            yield events
+                found, rows = next(groups, (None, iter(())))
+            yield stay, day, events
 
     def _sorted_rows(self) -> Iterator[tuple[Any, ...]]:
-        result = self._connection.execute("FROM events ORDER BY stay, second, label, value, text")
+        result = self._connection.execute(
+            "FROM events ORDER BY stay, day, second, label, value, text"
+        )
         while rows := result.fetchmany(10_000):
             yield from rows
 
@@ -132,7 +152,7 @@ class Database:
 
 
 @contextmanager
-def open_database(folder: Path) -> Iterator[Database]:
+def open_database(folder: Path, last_day: int = 1) -> Iterator[Database]:
     """Working files go in a private temporary folder, which is removed afterwards."""
     settings: dict[str, Any] = {
         "memory_limit": MEMORY_LIMIT,
@@ -146,4 +166,4 @@ def open_database(folder: Path) -> Iterator[Database]:
         duckdb.connect(Path(scratch, "events.duckdb"), config=settings) as connection,
     ):
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        yield Database(folder, connection, Path(scratch))
+        yield Database(folder, connection, Path(scratch), last_day)

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,15 +21,19 @@ from scoring.errors import InputError
 from training.datasets.case import Case, ethnic_group
 from training.datasets.periods import known_at_hour_24
 
+_AFTER_ANY_EXPORT = datetime(3000, 1, 1, tzinfo=UTC)
+"""An export shows a stay up to its own time, whatever today's date is."""
 _log = logging.getLogger(__name__)
 
 
-def read_fhir(files: list[Path], site: Site) -> Iterator[Case]:
+def read_fhir(files: list[Path], site: Site, last_day: int) -> Iterator[Case]:
     found = 0
     issues = Counter[StayIssueCause]()
-    for patient in read_charts(files, site, datetime.now(UTC), _refuse_damage):
+    for patient in read_charts(files, site, _AFTER_ANY_EXPORT, _refuse_damage):
         issues.update({issue.cause for issue in patient.stay_issues()})
-        yield from (_case(patient.record, chart, site) for chart in patient)
+        for stay in patient.stays():
+            for chart in islice(patient.days(stay), last_day):
+                yield _case(patient.record, chart, site)
         found += len(patient.reports)
     if not found:
         hint = (
@@ -49,9 +54,9 @@ def _refuse_damage(problem: FileProblem) -> None:
 def fhir_case(chart: Chart, followed: FollowUp, site: Site) -> Case:
     stay = chart.stay
     admitted = stay.start.astimezone(site.time_zone or stay.start.tzinfo)
-    # A served Chart knows what has happened since hour 24, so as to withhold cards.
-    status = in_force(chart.code_status, stay, stay.due)
-    at_hour_24 = replace(
+    # A served Chart knows what has happened since its day, so as to withhold cards.
+    status = in_force(chart.code_status, stay, chart.window.end)
+    as_it_stood = replace(
         chart,
         stay=replace(stay.without_display(), end=known_at_hour_24(stay.start, stay.end)),
         comfort_care=status is not None and status.status is CodeStatus.COMFORT,
@@ -70,7 +75,7 @@ def fhir_case(chart: Chart, followed: FollowUp, site: Site) -> Case:
         ethnicity=ethnic_group(followed.ethnicity),
         in_hospital=followed.in_hospital,
         **followed.outcome._asdict(),
-        chart=at_hour_24,
+        chart=as_it_stood,
     )
 
 

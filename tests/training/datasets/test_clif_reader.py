@@ -70,6 +70,23 @@ def test_a_stay_and_what_its_tables_do_not_supply(read):
     assert set(case.chart.unsupplied) == set(Source)
 
 
+def test_a_later_day_has_its_own_rows_and_a_weight_and_an_order_from_long_before(read, tmp_path):
+    read(
+        vitals=[
+            ("h", at(1), "weight_kg", 50),
+            ("h", at(30), "heart_rate", 90),
+            ("h", at(60), "heart_rate", 120),
+        ],
+        medication_admin_continuous=[("h", at(60), "norepinephrine", 10, "mcg/min", "start", "iv")],
+        code_status=[("p", at(2), "DNR", "DNR")],
+    )
+    _, second, third = (day_one(case.chart) for case in read_cases(tmp_path, last_day=7))
+    assert [day["heart_rate_mean"].value for day in (second, third)] == [90, 120]
+    assert third["code_status_limited"].value == 1
+    [infusion] = list(read_cases(tmp_path, last_day=3))[-1].chart.infusions
+    assert infusion.rate_ug_kg_min == pytest.approx(0.2)
+
+
 def test_letter_case_separators_and_offsets_change_nothing(read):
     [clean] = read()
     local = timezone(timedelta(hours=-6))

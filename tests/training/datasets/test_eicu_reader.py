@@ -67,6 +67,28 @@ def test_what_happens_after_hour_24_leaves_no_trace(read):
     assert late.chart == plain.chart
 
 
+def test_a_later_day_has_its_own_rows_what_still_stands_and_the_admission_s_note(tmp_path):
+    folder = write_tables(
+        tmp_path,
+        EICU,
+        patient=[unit(minutes=4 * 1440 - 1)],
+        lab=[
+            (1, 60, 60, "lactate", 2),
+            (1, 1500, 1500, "lactate", 4),
+            (1, 1600, 2881, "lactate", 9),
+        ],
+        carePlanGeneral=[(1, 10, "Care Limitation", "Do not resuscitate")],
+        diagnosis=[(1, 10, "a|b|pneumonia", "486"), (1, 3000, "a|b|heart failure", "428.0")],
+        vitalPeriodic=[(1, 3000, 88)],
+    )
+    days = list(read_cases(folder, last_day=7))
+    assert days[0] == next(read_cases(folder))
+    assert [values(day).get("lactate_max") for day in days] == [2, 4, None]
+    assert [values(day)["charlson_diseases"] for day in days] == [0, 0, 1]
+    assert (values(days[2])["code_status_limited"], values(days[2])["heart_rate_mean"]) == (1, 88)
+    assert days[2].chart.note == days[0].chart.note
+
+
 def test_monitors_fill_only_the_hours_that_nurses_left_empty(read):
     [case] = read(
         nurseCharting=[(1, 60, 60, "Heart Rate", "Heart Rate", 80)],

@@ -198,7 +198,7 @@ def from_tables(tmp_path_factory):
         )
         .sink_csv(folder / "icu" / "chartevents.csv", datetime_format="%Y-%m-%d %H:%M:%S")
     )
-    return list(read_cases(folder))
+    return list(read_cases(folder, last_day=2))
 
 
 @pytest.fixture(scope="module")
@@ -208,19 +208,19 @@ def from_fhir(tmp_path_factory):
     for path in (open_data("mimic-iv-fhir-demo") / "fhir").iterdir():
         if "ED." not in path.name:
             (folder / path.name).symlink_to(path.resolve())
-    return list(read_cases(folder))
+    return list(read_cases(folder, last_day=2))
 
 
 def in_order(cases):
-    return sorted(cases, key=lambda case: case.chart.stay.start)
+    return sorted(cases, key=lambda case: (case.chart.stay.start, case.chart.day))
 
 
 @pytest.mark.parametrize("conventions", [SERVED, AUTHORS])
 @pytest.mark.integration
-def test_every_stay_has_the_same_features_from_tables_as_from_fhir(
+def test_every_day_has_the_same_features_from_tables_as_from_fhir(
     from_tables, from_fhir, conventions
 ):
-    assert len(from_tables) == 136
+    assert [sum(c.chart.day == day for c in from_tables) for day in (1, 2)] == [136, 0]
     assert sum(len(values(case)) for case in from_tables) > 136 * 200
     for tables, fhir in zip(in_order(from_tables), in_order(from_fhir), strict=True):
         assert values(tables, conventions) == values(fhir, conventions), tables.stay
@@ -237,7 +237,8 @@ def test_every_stay_has_the_same_outcome_from_tables_as_from_fhir(from_tables, f
 
 @pytest.mark.integration
 def test_the_parquet_file_stands_in_for_chartevents(from_tables):
-    assert list(map(values, demo_cases("mimic-iv-demo"))) == list(map(values, from_tables))
+    day_one = [values(case) for case in from_tables if case.chart.day == 1]
+    assert list(map(values, demo_cases("mimic-iv-demo"))) == day_one
 
 
 @pytest.mark.integration

@@ -19,14 +19,14 @@ from training.datasets.database import Database, Events
 def read_clif(database: Database) -> Iterator[Case]:
     stays = find_stays(database)
     gather_events(database)
-    database.load()
+    database.load((found.stay.start, found.end) for found in stays)
     mapping = site().model_copy(update={"unsupplied": unsupplied(database)})
-    starts = [found.stay.start for found in stays]
-    for found, events in zip(stays, database.events(starts), strict=True):
+    for number, day, events in database.events():
+        found = stays[number]
         stay, admission = found.stay, found.admission
         record = Record(stay.patient)
         record.add(*resources(events, stay.patient))
-        chart = build_chart(record, stay, mapping)
+        chart = build_chart(record, stay, mapping, day=day)
         yield Case(
             dataset="CLIF",
             stay=stay.encounter,

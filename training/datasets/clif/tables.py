@@ -1,4 +1,4 @@
-"""The rows of CLIF's clinical tables that bear on an ICU stay's first day.
+"""The rows of CLIF's clinical tables that a score can use.
 
 An event's label is its category, with a unit or another detail after a bar.
 """
@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 
 from fhir_mapping.site import Site
-from scoring.chart import DAY, Source, Timing
+from scoring.chart import Source, Timing
 from scoring.diagnoses import Terminology
 from scoring.errors import InputError
-from training.datasets.database import Database
+from training.datasets.database import DAY_SECONDS, Database
 
 VITALS, LABS, ASSESSMENTS = "clif_vitals", "clif_labs", "clif_patient_assessments"
 RESPIRATORY, INFUSIONS = "clif_respiratory_support", "clif_medication_admin_continuous"
@@ -22,8 +22,6 @@ _CARRIED_BY = {
     Source.CONDITIONS: DIAGNOSES,
 }
 _SETTINGS = ("fio2_set", "tidal_volume_set", "resp_rate_set", "peep_set", "pressure_support_set")
-_DAY_ONE = f"abs(second) <= {DAY.total_seconds()}"
-_THIS_ADMISSION = f"is_this_admission AND second <= {DAY.total_seconds()}"
 
 
 @cache
@@ -75,8 +73,8 @@ def _gather_measurements(database: Database) -> None:
         VITALS,
         "recorded_dttm, vital_category TEXT, vital_value TEXT",
         "lower(vital_category) AS category, try_cast(vital_value AS DOUBLE), vital_value",
-        # An infusion's rate may need a weight from long before ICU.
-        f"category IN {_of_use()} AND ({_DAY_ONE} OR category = 'weight_kg' AND {_THIS_ADMISSION})",
+        f"category IN {_of_use()} AND (is_this_admission OR second >= -{DAY_SECONDS})",
+        standing="label = 'weight_kg'",  # an infusion's rate may need one from long before
     )
     _gather(
         database,
@@ -85,7 +83,7 @@ def _gather_measurements(database: Database) -> None:
         " text_value TEXT",
         """lower(assessment_category) AS category, numerical_value,
         coalesce(categorical_value, text_value)""",
-        f"category IN {_of_use()} AND {_DAY_ONE}",
+        f"category IN {_of_use()}",
     )
     columns = "lab_collect_dttm, lab_category TEXT, lab_value TEXT, reference_unit TEXT"
     number, from_blood = "try_cast(lab_value AS DOUBLE)", "true"
@@ -104,7 +102,7 @@ def _gather_measurements(database: Database) -> None:
         columns,
         f"""concat(lower(lab_category), '|', nullif(reference_unit, '(no units)')),
         {number}, lab_value""",
-        f"lower(lab_category) IN {_of_use()} AND {from_blood} AND {_DAY_ONE}",
+        f"lower(lab_category) IN {_of_use()} AND {from_blood}",
     )
 
 
@@ -125,7 +123,7 @@ def _gather_respiratory_support(database: Database) -> None:
         RESPIRATORY,
         f"recorded_dttm, {worded}, {', '.join(f'{name} DOUBLE' for name in _SETTINGS)}",
         "part.label, part.value, part.text",
-        f"part.charted AND {_DAY_ONE}",
+        "part.charted",
         beside=f", {events}",
     )
 
@@ -139,12 +137,13 @@ def _gather_infusions(database: Database) -> None:
         """concat(lower(med_category), '|', med_dose_unit),
         if(lower(mar_action_category) = 'stop', 0, med_dose), NULL""",
         f"""lower(med_category) IN {_of_use()} AND lower(coalesce(med_route_category, 'iv')) = 'iv'
-        AND {_THIS_ADMISSION}""",
+        AND is_this_admission""",
+        standing="true",
     )
 
 
 def _gather_crrt(database: Database) -> None:
-    _gather(database, CRRT, "recorded_dttm", "'crrt_therapy', NULL, NULL", _DAY_ONE)
+    _gather(database, CRRT, "recorded_dttm", "'crrt_therapy', NULL, NULL", "true")
 
 
 def _gather_code_status(database: Database) -> None:
@@ -152,11 +151,12 @@ def _gather_code_status(database: Database) -> None:
     database.gather(
         CODE_STATUS,
         "patient_id TEXT, start_dttm TIMESTAMPTZ, code_status_category TEXT, code_status_name TEXT",
-        f"""SELECT DISTINCT stay, date_diff('second', intime, start_dttm) AS second,
+        """SELECT DISTINCT stay, date_diff('second', intime, start_dttm) AS second,
             concat('code_status_category|', lower(code_status_category)), NULL,
             coalesce(code_status_name, code_status_category)
         FROM source JOIN visits USING (patient_id)
-        WHERE start_dttm >= arrival AND {_THIS_ADMISSION}""",
+        WHERE start_dttm >= arrival AND is_this_admission""",
+        standing="true",
     )
 
 
@@ -170,11 +170,18 @@ def _gather_diagnoses(database: Database) -> None:
                 '|', if(is_this_admission, '{Timing.DISCHARGE}', '{Timing.HISTORY}')
             ), NULL, diagnosis_code
         FROM source JOIN visits USING (hospitalization_id) WHERE is_this_admission OR is_over""",
+        standing="true",
     )
 
 
 def _gather(
-    database: Database, table: str, columns: str, select: str, where: str, beside: str = ""
+    database: Database,
+    table: str,
+    columns: str,
+    select: str,
+    where: str,
+    beside: str = "",
+    standing: str = "false",
 ) -> None:
     """The first of `columns` is the time. Rows go by patient, whatever their hospitalization."""
     time, comma, others = columns.partition(",")
@@ -183,6 +190,7 @@ def _gather(
         f"hospitalization_id TEXT, {time} TIMESTAMPTZ{comma}{others}",
         f"""SELECT stay, date_diff('second', intime, {time}) AS second, {select}
         FROM source JOIN visits USING (hospitalization_id) {beside} WHERE {where}""",
+        standing,
     )
 
 

@@ -1,4 +1,4 @@
-"""The eICU Collaborative Research Database, as a bedside record would have shown it at hour 24.
+"""The eICU Collaborative Research Database, as a bedside record would have shown it each day.
 
 APACHE's own variables are left unread: they are undated, and worked out after the day is over.
 """
@@ -6,14 +6,19 @@ APACHE's own variables are left unread: they are undated, and worked out after t
 from collections.abc import Iterator
 
 from scoring.builder import ChartBuilder
-from scoring.chart import DAY, Chart, Sex, Source, Stay
+from scoring.chart import DAY, Chart, Note, Sex, Source, Stay
 from scoring.variables import Variable
 from training.datasets.case import Case, ethnic_group
 from training.datasets.database import Database, Events
 from training.datasets.eicu.care import add_care, gather_care
-from training.datasets.eicu.history import add_history, admission_type, gather_history
+from training.datasets.eicu.history import (
+    add_diagnoses,
+    admission_note,
+    admission_type,
+    gather_history,
+)
 from training.datasets.eicu.measurements import add_measurements, gather_measurements
-from training.datasets.eicu.stays import ADMITTED, EicuStay, find_stays
+from training.datasets.eicu.stays import ADMITTED, EicuStay, Unit, find_stays
 from training.datasets.eicu.ventilation import add_ventilation, gather_ventilation
 from training.datasets.periods import end_of, known_at_hour_24
 
@@ -33,16 +38,19 @@ def read_eicu(database: Database) -> Iterator[Case]:
     for gather in (gather_history, gather_care, gather_ventilation, gather_measurements):
         gather(database)
     apache = _apache_iva(database)
-    database.load()
+    database.load((stay.units[0].start, end_of(stay.units)) for stay in stays)
     in_use = dict(
         database.query(
             """SELECT hospital, list(DISTINCT source)
-            FROM (SELECT DISTINCT stay, source FROM events) JOIN units USING (stay) GROUP BY ALL"""
+            FROM (SELECT DISTINCT stay, source FROM events WHERE day = 1) JOIN units USING (stay)
+            GROUP BY ALL"""
         )
     )
-    starts = [stay.units[0].start for stay in stays]
-    for stay, events in zip(stays, database.events(starts), strict=True):
+    for number, day, events in database.events():
+        stay = stays[number]
         first, end = stay.units[0], end_of(stay.units)
+        if day == 1:
+            admitted, note = _as_admitted(stay, events), admission_note(events)
         tables = in_use.get(first.hospital, ())
         unsupplied = {source for source, where in CARRIED_BY.items() if where.isdisjoint(tables)}
         yield Case(
@@ -58,27 +66,31 @@ def read_eicu(database: Database) -> Iterator[Case]:
             died_in_icu=DIED.get((stay.units[-1].unit_status or "").lower()),
             icu_days=(end - first.start) / DAY if end else None,
             outside=apache.get(first.id, {}),
-            chart=_chart(stay, events, unsupplied),
+            chart=_chart(ChartBuilder(admitted, day=day), first, events, unsupplied, note),
         )
 
 
-def _chart(stay: EicuStay, events: Events, unsupplied: set[Source]) -> Chart:
+def _as_admitted(stay: EicuStay, events: Events) -> Stay:
     first = stay.units[0]
     admission, surgical = admission_type(events, first.came_from)
-    builder = ChartBuilder(
-        Stay(
-            patient=first.patient,
-            encounter=str(first.id),
-            start=first.start,
-            end=known_at_hour_24(first.start, end_of(stay.units)),
-            age=first.age,
-            sex=SEXES.get((first.sex or "").lower(), Sex.UNKNOWN),
-            admission=admission,
-            surgical=surgical,
-            first_in_admission=stay.first_in_admission,
-            hospital_start=ADMITTED,
-        )
+    return Stay(
+        patient=first.patient,
+        encounter=str(first.id),
+        start=first.start,
+        end=known_at_hour_24(first.start, end_of(stay.units)),
+        age=first.age,
+        sex=SEXES.get((first.sex or "").lower(), Sex.UNKNOWN),
+        admission=admission,
+        surgical=surgical,
+        first_in_admission=stay.first_in_admission,
+        hospital_start=ADMITTED,
     )
+
+
+def _chart(
+    builder: ChartBuilder, first: Unit, events: Events, unsupplied: set[Source], note: Note | None
+) -> Chart:
+    builder.note = note
     builder.unsupplied, builder.sources_declared = unsupplied, True
     for variable, value in ((Variable.HEIGHT, first.height), (Variable.WEIGHT, first.weight)):
         if value:
@@ -86,7 +98,7 @@ def _chart(stay: EicuStay, events: Events, unsupplied: set[Source]) -> Chart:
     add_measurements(builder, events)
     add_ventilation(builder, events)
     add_care(builder, events, Variable.WEIGHT.plausible(first.weight or 0))
-    add_history(builder, events)
+    add_diagnoses(builder, events)
     return builder.build()
 
 

@@ -57,6 +57,8 @@ def gather_care(database: Database) -> None:
         timed="treatmentoffset",
         columns="treatmentstring TEXT",
         select="'', NULL, lower(treatmentstring)",
+        where=f"treatmentoffset + shift >= -{DAY_MINUTES}",
+        standing=True,
     )
     gather(
         database,

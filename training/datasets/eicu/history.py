@@ -8,7 +8,7 @@ from scoring.builder import ChartBuilder
 from scoring.chart import AdmissionType, Diagnosis, Note, Section, Timing
 from scoring.diagnoses import Terminology, categories
 from scoring.spreadsheet import bundled_table
-from training.datasets.database import Database, Events
+from training.datasets.database import Database, Event, Events
 from training.datasets.eicu.queries import gather
 
 AFTER_SURGERY = ("operating room", "recovery room", "pacu")
@@ -79,28 +79,35 @@ def admission_type(events: Events, came_from: str | None) -> tuple[AdmissionType
     return AdmissionType.UNKNOWN, surgical
 
 
-def add_history(builder: ChartBuilder, events: Events) -> None:
+def add_diagnoses(builder: ChartBuilder, events: Events) -> None:
     for entry in events["pasthistory"]:
         builder.diagnoses.append(
             _diagnosis(_entry_codes(entry.label), Timing.HISTORY, "pasthistory")
         )
-    reasons = [entry for entry in events["admissiondx"] if "|Diagnosis|" in entry.label]
-    for entry in reasons:
+    for entry in _reasons(events):
         builder.diagnoses.append(
             _diagnosis(_entry_codes(entry.label), Timing.DAY_ONE, "admissiondx")
         )
     for entry in events["diagnosis"]:
         builder.diagnoses.append(_diagnosis(entry.text, Timing.DAY_ONE, "diagnosis"))
+
+
+def admission_note(events: Events) -> Note | None:
     sections = {
-        Section.CHIEF_COMPLAINT: (_CODING_ADVICE.sub("", entry.text) for entry in reasons),
+        Section.CHIEF_COMPLAINT: (_CODING_ADVICE.sub("", e.text) for e in _reasons(events)),
         Section.PRESENT_ILLNESS: (", ".join(e.label.split("|")[2:]) for e in events["diagnosis"]),
         Section.MEDICATIONS: (entry.text for entry in events["admissiondrug"]),
         Section.PAST_HISTORY: (_past_illness(e.label, e.text) for e in events["pasthistory"]),
         Section.PHYSICAL_EXAM: _findings(events),
     }
     written = {name: text for name, entries in sections.items() if (text := _sentences(entries))}
-    if written:
-        builder.note = Note(written, tuple(table for table in NOTE_TABLES if events[table]))
+    return (
+        Note(written, tuple(table for table in NOTE_TABLES if events[table])) if written else None
+    )
+
+
+def _reasons(events: Events) -> list[Event]:
+    return [entry for entry in events["admissiondx"] if "|Diagnosis|" in entry.label]
 
 
 @cache

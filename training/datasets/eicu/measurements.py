@@ -207,6 +207,7 @@ def _hour(builder: ChartBuilder, time: datetime) -> int:
 
 def _gather_hourly_medians(database: Database, table: str, columns: dict[str, V]) -> None:
     """An EHR holds validated hourly values, not a monitor's stream with its artefacts."""
+    last_minute = database.last_day * DAY_MINUTES
     medians = ", ".join(
         f"median({name}) FILTER ({name} BETWEEN {variable.low} AND {variable.high}) AS {name}"
         for name, variable in columns.items()
@@ -222,7 +223,7 @@ def _gather_hourly_medians(database: Database, table: str, columns: dict[str, V]
         f"""WITH hourly AS (
             SELECT stay, 60 * max(observationoffset + shift) AS second, {medians}
             FROM source JOIN units USING (patientunitstayid)
-            WHERE abs(observationoffset + shift) <= {DAY_MINUTES}
+            WHERE observationoffset + shift BETWEEN -{DAY_MINUTES} AND {last_minute}
             GROUP BY stay, ceil((observationoffset + shift) / 60)
         )
         SELECT stay, second, label, value, ''

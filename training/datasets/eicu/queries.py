@@ -1,4 +1,4 @@
-"""Which rows of eICU's tables belong to day 1: those both timed and entered by hour 24."""
+"""Which rows of eICU's tables belong to a day: those both timed and entered by its end."""
 
 from collections.abc import Iterable
 
@@ -18,16 +18,19 @@ def gather(
     where: str = "true",
     standing: bool = False,
 ) -> None:
-    """`select` gives label, value and text. `standing` rows count however old they are."""
+    """`select` gives label, value and text. `standing` rows count however old they are.
+
+    No row counts before the patient entered its unit, even if it is timed earlier.
+    """
     offsets = dict.fromkeys([timed, entered or timed])
-    recent = "true" if standing else f"{timed} + shift >= -{DAY_MINUTES}"
     database.gather(
         table,
         ", ".join(["patientunitstayid BIGINT", *(f"{name} BIGINT" for name in offsets), columns]),
-        f"""SELECT stay, 60 * ({timed} + shift), {select}
-        FROM source JOIN units USING (patientunitstayid)
-        WHERE {timed} IS NOT NULL AND greatest({", ".join(offsets)}) + shift <= {DAY_MINUTES}
-            AND {recent} AND ({where})""",
+        f"""SELECT stay, 60 * ({timed} + shift), {select},
+            60 * (greatest(0, {", ".join(offsets)}) + shift) AS entered
+        FROM source JOIN units USING (patientunitstayid) WHERE {timed} IS NOT NULL AND ({where})""",
+        standing=str(standing),
+        entered="entered",
     )
 
 

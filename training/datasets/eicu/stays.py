@@ -64,7 +64,7 @@ class EicuStay(NamedTuple):
     units: list[Unit]
     first_in_admission: bool
     on_record: list[Unit]
-    """The admission's units entered by hour 24, whose rows a bedside record would then hold."""
+    """The admission's units, whose rows a bedside record holds once each has been entered."""
 
 
 def find_stays(database: Database) -> list[EicuStay]:
@@ -92,4 +92,4 @@ def _stays(units: list[Unit]) -> Iterator[EicuStay]:
             # A visit number that is not accounted for means an earlier unit that the data lacks.
             unseen = first.visit > 1 + sum(unit.visit < first.visit for unit in entered)
             readmitted = periods is not stays[0] or (unseen and first.kind.lower() != "admit")
-            yield EicuStay(periods, not readmitted, entered)
+            yield EicuStay(periods, not readmitted, by_admission[first.admission])

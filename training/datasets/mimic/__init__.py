@@ -19,13 +19,12 @@ def read_mimic(database: Database) -> Iterator[Case]:
     stays = find_stays(database, edition)
     gather_history(database, edition)
     gather_events(database, edition)
-    database.load()
-    starts = [found.stay.start for found in stays]
-    for found, events in zip(stays, database.events(starts), strict=True):
-        stay, end, admission, year, unit = found
+    database.load((found.stay.start, found.end) for found in stays)
+    for number, day, events in database.events():
+        stay, end, admission, year, unit = stays[number]
         record = Record(stay.patient)
         record.add(*resources(events, stay.patient))
-        chart = build_chart(record, stay, site())
+        chart = build_chart(record, stay, site(), day=day)
         ended = outcome_of(stay.start, end, admission.died, admission.death or admission.end)
         yield Case(
             dataset=edition.value,

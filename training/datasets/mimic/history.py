@@ -39,6 +39,7 @@ def gather_history(database: Database, edition: Edition) -> None:
             if(source.hadm_id = stays.hadm_id, '{Timing.DISCHARGE}', '{Timing.HISTORY}')
         FROM source JOIN admissions USING (hadm_id) JOIN stays USING (subject_id)
         WHERE source.hadm_id = stays.hadm_id OR dischtime <= intime""",
+        standing="true",
     )
     for table, (columns, summaries) in NOTE_TABLES.items():
         if table in database.tables:
@@ -47,6 +48,7 @@ def gather_history(database: Database, edition: Edition) -> None:
                 f"hadm_id BIGINT, text TEXT, {columns}",
                 f"""SELECT stay, 0, '', NULL, text
                 FROM source JOIN stays USING (hadm_id) WHERE {summaries}""",
+                standing="true",
             )
 
 

@@ -18,7 +18,6 @@ from fhir_mapping.r4.resources import (
 )
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import IGNORED, URLS, codes_in
-from scoring.chart import DAY
 from training.datasets.database import Database, Events
 from training.datasets.mimic.stays import Edition
 
@@ -38,7 +37,7 @@ _NOT_REWRITTEN = "statusdescription IS DISTINCT FROM 'Rewritten'"
 
 @cache
 def site() -> Site:
-    return Site(code_map=Path(__file__).with_name("carevue.csv"))
+    return Site(code_map=Path(__file__).with_name("carevue.csv"), unsupplied=())
 
 
 def gather_events(database: Database, edition: Edition) -> None:
@@ -129,8 +128,7 @@ def _gather_mimic_iv(database: Database) -> None:
             f"""SELECT stay, date_diff('second', intime, time) AS second,
                 split_part(code, '//', 2) AS item, value, NULL
             FROM source JOIN stays USING (subject_id)
-            WHERE code LIKE 'LAB//%' AND item IN {charted}
-                AND value IS NOT NULL AND abs(second) <= {DAY.total_seconds()}""",
+            WHERE code LIKE 'LAB//%' AND item IN {charted} AND value IS NOT NULL""",
         )
     _gather_points(
         database,
@@ -153,12 +151,12 @@ def _gather_points(
         f"subject_id BIGINT, itemid INT, {columns}",
         f"""SELECT stay, date_diff('second', intime, charttime) AS second, {select}
         FROM source JOIN stays USING (subject_id)
-        WHERE {_of_use()} AND abs(second) <= {DAY.total_seconds()} AND {where}""",
+        WHERE {_of_use()} AND {where}""",
     )
 
 
 def _gather_treatments(database: Database, infusions: str, procedures: str) -> None:
-    """However early they began: the mapping decides which still bear on day 1."""
+    """However early they began: the mapping decides which still bear on a day."""
     for table, columns, select in (
         (
             infusions,
@@ -173,7 +171,8 @@ def _gather_treatments(database: Database, infusions: str, procedures: str) -> N
             f"""SELECT stay, date_diff('second', intime, starttime) AS second, {select},
                 strftime(endtime, '%Y-%m-%dT%H:%M:%SZ')
             FROM source JOIN stays USING (subject_id)
-            WHERE {_of_use()} AND {_NOT_REWRITTEN} AND second <= {DAY.total_seconds()}""",
+            WHERE {_of_use()} AND {_NOT_REWRITTEN}""",
+            standing="true",
         )
 
 
