@@ -50,6 +50,17 @@ class NoNoteModel:
         return replace(neutral_note(self.reason), is_off=True)
 
 
+class _LastNoteKept:
+    def __init__(self, notes: NoteScorer) -> None:
+        self.version, self._notes = notes.version, notes
+        self._last: tuple[Note, NoteScore] | None = None
+
+    def score(self, note: Note) -> NoteScore:
+        if not self._last or self._last[0] != note:
+            self._last = note, self._notes.score(note)
+        return self._last[1]
+
+
 @dataclass(frozen=True)
 class Assessor:
     models: Mapping[str, RiskModel]
@@ -71,6 +82,10 @@ class Assessor:
 
     def with_models(self, **models: RiskModel) -> "Assessor":
         return Assessor({**self.models, **models}, self.notes)
+
+    def reusing_notes(self) -> "Assessor":
+        """Return an assessor for one thread, which scores a note once for a stay's run of days."""
+        return Assessor(self.models, _LastNoteKept(self.notes))
 
     def assess(
         self,

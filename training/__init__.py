@@ -1,5 +1,6 @@
 """Fitting and measuring the models. Each part imports only those listed below it.
 
+bundled   The risk models that are shipped
 studies   The two papers, rebuilt on any data
 site      `evaluate`, `calibrate` and `monitor`, on a hospital's own outcomes
 notes     Making note models

@@ -45,7 +45,7 @@ def evaluate(
 
     path = source.data
     if path and path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        if any(options.values()) or source.outcomes or source.has_dates:
+        if any(options.values()) or source.outcomes or source.has_dates or source.daily:
             raise click.UsageError("a predictions file takes only --outcome, --model, --threshold")
         report = predictions_report(path, outcome or "outcome", models, threshold, source.resamples)
     elif outcome or models:
@@ -66,6 +66,7 @@ def _served_report(
 ) -> "Report":
     from training.models.served import Models
     from training.site.evaluation import sample_report
+    from training.site.stay_rows import stay_rows
     from training.tables.predictions import ExternalPredictions
 
     if stays:
@@ -83,10 +84,12 @@ def _served_report(
         )
     audit_as = "evaluate --stays" if stays else None
     sample = source.sample(served.assessor, candidate.assessor if candidate else None, audit_as)
-    if output:
-        write_rows(sample.stay_rows(), output)
     for predictions in others.values():
         sample = replace(sample, table=predictions.joined(sample.table)[0])
+    if output:
+        outside_columns = [column for each in others.values() for column in each.names]
+        compared = [f"{risk.key}_candidate" for risk in RISKS if candidate]
+        write_rows(stay_rows(sample, [*compared, *outside_columns]), output)
     if threshold is not None:
         sample = replace(sample, warning_levels=dict.fromkeys(RISKS, threshold))
     return sample_report(sample, served, {r: o.names for r, o in others.items()}, candidate)

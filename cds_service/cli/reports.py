@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,10 @@ def refuse_models_in(out: Path, *patterns: str) -> None:
         raise InputError(
             f"{out} already holds a {found.name}, which may be in use: name a new folder"
         )
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
 
 
 def write_rows(rows: "pl.DataFrame", output: Output) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from msgspec.structs import replace
+from msgspec import structs
 
 from cds_service.cli.options import operator, with_settings
 from cds_service.cli.reports import DATA, FILE, resamples_option
@@ -33,6 +33,7 @@ class Source:
     until: date | None
     outcomes: Path | None
     resamples: int
+    daily: bool
 
     def sample(
         self,
@@ -45,6 +46,7 @@ class Source:
         `audit_as` is the action to record for each stored stay, if its row is to be disclosed.
         """
         from training.datasets import read_cases
+        from training.models.links import LAST_DAY
         from training.reports.progress import progress
         from training.reports.report import Caution
         from training.site.registry import Registry
@@ -54,9 +56,10 @@ class Source:
         registry = Registry.read(self.outcomes) if self.outcomes else None
         name = self.data.resolve().name if self.data else "the store"
         problems: list[str] = []
+        last_day = LAST_DAY if self.daily else 1
         cases: Iterator[Case]
         if self.data:
-            cases = filter(self._covers_case, read_cases(self.data, self.settings.site))
+            cases = filter(self._covers_case, read_cases(self.data, self.settings.site, last_day))
         else:
             cases = self._stored(problems, audit_as)
         table = assessed_table(progress(cases, "Assessing stays"), assessor, candidate)
@@ -64,9 +67,10 @@ class Source:
             held = "ICU stay" if self.data else "assessment"
             dated = " of those dates" if self.has_dates else ""
             raise InputError("\n".join([f"{name} holds no {held}{dated}", *problems]))
-        table, remarks = registry.applied_to(table) if registry else (table, [])
         levels = {risk: self.settings.cards.warning_level(risk) for risk in RISKS}
-        return Sample(name, table, levels, self.resamples, [*map(Caution, problems), *remarks])
+        sample = Sample.of(name, table, levels, self.resamples, self.daily)
+        table, remarks = registry.applied_to(sample.table) if registry else (sample.table, [])
+        return replace(sample, table=table, remarks=[*map(Caution, problems), *remarks])
 
     @property
     def has_dates(self) -> bool:
@@ -96,7 +100,7 @@ class Source:
             with store.read() as tx:
                 stays = [
                     saved
-                    for saved in tx.assessments.last_of_each_stay()
+                    for saved in tx.assessments.last_of_each_stay(self.daily)
                     if self.covers(day := self.day(saved.assessment.stay.start), day)
                 ]
             real = [saved for saved in stays if saved.scope.server not in demos]
@@ -110,7 +114,9 @@ class Source:
                         with store.write() as tx:
                             patient = chart.stay.patient
                             tx.audit.record(saved.scope, operator(), audit_as, patient, saved.id)
-                    yield replace(fhir_case(chart, follow_up, site), served=saved.assessment)
+                    yield structs.replace(
+                        fhir_case(chart, follow_up, site), served=saved.assessment
+                    )
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
@@ -120,6 +126,7 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--since", type=_DAY, help="Only ICU admissions from this day on.")
     @click.option("--until", type=_DAY, help="Only ICU admissions up to and on this day.")
     @click.option("--outcomes", type=FILE, help="A registry's CSV file of outcomes.")
+    @click.option("--daily", is_flag=True, help="Also the risk of death on each later ICU day.")
     @resamples_option
     @with_settings
     @wraps(command)

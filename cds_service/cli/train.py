@@ -14,13 +14,15 @@ from cds_service.cli.reports import (
     refuse_models_in,
     resamples_option,
     show,
+    today,
     write_predictions,
 )
 from cds_service.cli.train_notes import notes, starter
 from cds_service.cli.train_plos import plos
 from cds_service.settings import Settings
-from scoring.model_folder import BUNDLED, write_model
+from scoring.model_folder import BUNDLED
 from scoring.notes.folder import NOTE_MODEL_FILE, READER_FILE, WEIGHT_FILES
+from scoring.risks import RISKS
 
 
 @click.group(commands=[plos, notes, starter], context_settings={"show_default": True})
@@ -56,7 +58,7 @@ def grace_icu(
     Notes are scored by the note model in the settings.
     """
     from scoring.models import GRACE_ICU_FILE
-    from training.models.provenance import list_stays_seen
+    from training.models.provenance import list_stays_seen, write_dated
     from training.studies.grace import study_report
     from training.studies.grace.rebuild import run_study
     from training.studies.grace.study import GraceDesign
@@ -72,7 +74,7 @@ def grace_icu(
         settings.note_model,
     )
     show(study_report.study_report(study), out)
-    write_model(out / GRACE_ICU_FILE, study_report.model_file(study))
+    write_dated(out / GRACE_ICU_FILE, study_report.model_file(study), today())
     list_stays_seen(out / GRACE_ICU_FILE, study.development["digest"])
     write_predictions(study_report.predictions(study), out)
 
@@ -81,20 +83,18 @@ def grace_icu(
 @click.argument("data", type=DATA)
 @out_option()
 def bundled(data: Path, out: Path) -> None:
-    """Rebuild the bundled pLOS and starter note models from DATA, the eICU demo.
+    """Rebuild the starter note model, pLOS and GRACE-ICU's later days from DATA, the eICU demo.
 
     With `--out scoring/bundled`, in a checkout, they replace the ones that are shipped.
     """
-    from fhir_mapping.site import Site
-    from scoring.models import PLOS_FILE
+    from scoring.notes import load_note_model
+    from training.bundled import write_risk_models
     from training.notes.starter import train_starter
-    from training.studies.plos.model_file import train_served
-    from training.tables.sources import read_pooled
+    from training.reports.terminal import print_section
 
+    files = [risk.file for risk in RISKS]
     if out.resolve() != BUNDLED.resolve():
-        refuse_models_in(out, PLOS_FILE, WEIGHT_FILES, NOTE_MODEL_FILE)
-    table = read_pooled([data], Site())
-    plos_file = train_served(table)
+        refuse_models_in(out, *files, WEIGHT_FILES, NOTE_MODEL_FILE)
     train_starter(data, out)
-    write_model(out / PLOS_FILE, plos_file)
-    click.echo(f"Wrote {PLOS_FILE}, {NOTE_MODEL_FILE} and {READER_FILE} in {out}")
+    print_section(write_risk_models(data, load_note_model(out), out, today()))
+    click.echo(f"Wrote {', '.join(files)}, {NOTE_MODEL_FILE} and {READER_FILE} in {out}")

@@ -13,6 +13,7 @@ from cds_service.cli.reports import (
     refuse_models_in,
     resamples_option,
     show,
+    today,
     write_predictions,
 )
 from cds_service.settings import Settings
@@ -38,10 +39,9 @@ def plos(
     """Rebuild the prolonged-stay study on DATA: its report, predictions and a model to serve."""
     from joblib import parallel_config
 
-    from scoring.model_folder import write_model
     from scoring.models import PLOS_FILE
     from training.datasets import read_cases
-    from training.models.provenance import list_stays_seen
+    from training.models.provenance import list_stays_seen, write_dated
     from training.studies.plos.report import report
     from training.studies.plos.study import PlosDesign, PlosStudy
     from training.tables.sources import read_sources
@@ -51,6 +51,6 @@ def plos(
     with parallel_config(n_jobs=jobs):
         study = PlosStudy.run(lambda: read_cases(data, settings.site), tables, PlosDesign(**design))
     show(report(study), out)
-    write_model(out / PLOS_FILE, study.file)
+    write_dated(out / PLOS_FILE, study.file, today())
     list_stays_seen(out / PLOS_FILE, study.served.stays.table["digest"])
     write_predictions(study.predictions(), out)

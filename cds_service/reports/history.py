@@ -29,26 +29,30 @@ class History(NamedTuple):
 
 
 def follow(store: Store, settings: Settings, stays: Sequence[AssessmentRevision]) -> History:
-    """Ask the EHR how the stays ended, unless the store knows, and keep what it says."""
+    """Ask the EHR how the stays ended, unless the store knows, and keep what it says.
+
+    The days of one stay share one answer.
+    """
     with store.read() as tx:
         kept = tx.outcomes.by_stay()
     known = {
-        saved.id: FollowUp(ended, False, stored.ethnicity)
+        _key(saved): FollowUp(ended, False, stored.ethnicity)
         for saved in stays
         if (stored := kept.get(_key(saved)))
         for ended in [Outcome(stored.died_in_hospital, stored.died_in_icu, stored.icu_days)]
     }
-    waiting = [saved for saved in stays if None in known.get(saved.id, _NOT_READ).outcome]
+    each_once = {_key(saved): saved for saved in stays}
+    waiting = [s for key, s in each_once.items() if None in known.get(key, _NOT_READ).outcome]
     failures: Counter[str] = Counter()
     for url in sorted({saved.scope.server for saved in waiting}):
         asked = [saved for saved in waiting if saved.scope.server == url]
         for saved, result in _fetch_all(store, settings, url, asked):
             if isinstance(result, FhirError):
                 failures[str(result)] += 1
-                result = known.get(saved.id, _NOT_READ)._replace(in_hospital=True)
-            known[saved.id] = result
+                result = known.get(_key(saved), _NOT_READ)._replace(in_hospital=True)
+            known[_key(saved)] = result
     return History(
-        [(saved, known.get(saved.id, _NOT_READ)) for saved in stays],
+        [(saved, known.get(_key(saved), _NOT_READ)) for saved in stays],
         [f"No outcome could be read for {n:,} of the stays: {why}." for why, n in failures.items()],
     )
 

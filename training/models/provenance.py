@@ -1,7 +1,7 @@
 """What a model file says of where it came from, and which stays it has seen."""
 
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,25 +9,26 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from scoring.model_folder import read_model
+from scoring.model_folder import ModelFile, read_model, write_model
 
 TRAINED, CALIBRATED = ".stays", ".calibration-stays"
 """The suffixes of the two lists of stays that may lie beside a model's file."""
 
 
-def provenance(
-    command: str, stays: pl.DataFrame, outcome: str, held_out: Mapping[str, object]
-) -> dict[str, Any]:
+def provenance(command: str, stays: pl.DataFrame, outcome: str) -> dict[str, Any]:
     """Counts and figures only: a model file may leave the hospital."""
     return {
         "command": command,
         "release": version("icu-risk"),
-        "made": datetime.now(UTC).date().isoformat(),
         "data": sorted(set(stays["dataset"])),
         "stays": len(stays),
         "events": int(stays[outcome].sum()),
-        "held_out": held_out,
     }
+
+
+def write_dated(path: Path, file: ModelFile[Any], today: date) -> None:
+    made = {"made": today.isoformat()}
+    write_model(path, msgspec.structs.replace(file, provenance=file.provenance | made))
 
 
 def fitted_on(model_file: Path) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """A set of models, with the files that say which stays they have seen."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from scoring.notes import NoteModel, load_note_model, note_folder
 from scoring.notes.folder import NOTE_MODEL_FILE
 from scoring.notes.starter import StarterModel
 from scoring.risks import MORTALITY, RISKS, Risk
-from training.models.provenance import CALIBRATED, TRAINED, stays_seen
+from training.models.provenance import CALIBRATED, TRAINED, fitted_on, stays_seen
 from training.reports.report import Caution
 from training.tables.stays import SHIFTED_DATE
 
@@ -34,11 +34,8 @@ class Models:
     """Its name in the settings."""
 
     @classmethod
-    def load(cls, folder: Path | None, note_model: str, to_refit: bool = False) -> Self:
-        """A folder may be served without its retired note model, but is refitted with the new."""
-        notes = load_note_model(note_model)
-        assessor = load_assessor(folder, notes)
-        return cls(replace(assessor, notes=notes) if to_refit else assessor, folder, note_model)
+    def load(cls, folder: Path | None, note_model: str) -> Self:
+        return cls(load_assessor(folder, load_note_model(note_model)), folder, note_model)
 
     @property
     def note_file(self) -> Path | None:
@@ -51,13 +48,23 @@ class Models:
 
     def file(self, risk: Risk) -> Path | None:
         """Return the folder's file, or else the bundled one. The published GRACE-ICU has none."""
-        places = (folder / f"{risk.key}.json" for folder in (self.folder, BUNDLED) if folder)
+        folders = [self.folder] if risk is MORTALITY else [self.folder, BUNDLED]
+        places = (folder / risk.file for folder in folders if folder)
         return next((path for path in places if path.is_file()), None)
 
     def seen(self, risk: Risk, how: str) -> frozenset[str]:
         if file := self.file(risk):
             return stays_seen(file, how)
         return PUBLISHED_GRACE_ICU_SAW if how == TRAINED else frozenset()
+
+    def link_cautions(self, days: pl.DataFrame) -> Iterator[Caution]:
+        """Say if the bundled links are being measured on the data that they were fitted on."""
+        fitted = frozenset() if self.folder else fitted_on(BUNDLED / MORTALITY.file)
+        if shared := sorted(fitted.intersection(days["dataset"])):
+            yield Caution(
+                f"The link for later days was fitted on {' and '.join(shared)} data, so its "
+                "calibration here is optimistic. The model card has held-out figures."
+            )
 
     def trained_on(self, risk: Risk, stays: pl.DataFrame) -> bool:
         """Whether more than an intercept and a slope were fitted on any of the stays."""

@@ -18,6 +18,7 @@ from training.reports.report import Report, ReportBlock, ReportSection, Table, T
 from training.reports.validation import Validation, WarningLevel
 from training.reports.verdict import verdict
 from training.reports.warning_levels import at_level
+from training.site.extensions import extension_sections, later_days_summary
 from training.site.sample import DIED_IN_ICU, Sample
 from training.site.targets import TARGETS
 from training.tables.cohorts import Rule, flow_table, select
@@ -63,7 +64,10 @@ def sample_report(
     facts = sample.facts() | served.versions()
     if candidate:
         facts["Compared with"] = ", ".join(candidate.versions().values())
-    opening = summary(named, [*dict.fromkeys(remarks), *sample.cautions()])
+    remarks += served.link_cautions(sample.later_days().table)
+    cautions = [*dict.fromkeys(remarks), *sample.cautions()]
+    opening = summary(named, [*later_days_summary(sample), *cautions])
+    sections += extension_sections(sample)
     return Report("Evaluation of the served models", facts, [opening, *sections])
 
 

@@ -31,6 +31,7 @@ from training.site.breaks import (
     found_inputs,
 )
 from training.site.evaluation import risk_blocks, summary
+from training.site.extensions import extension_sections, later_days_summary
 from training.site.sample import Sample
 from training.stats import metrics
 
@@ -47,10 +48,12 @@ def monitor_report(
     sample = replace(sample, table=table)
     validations = {risk: sample.validation(risk) for risk in RISKS}
     found = list(breaks(sample))
-    overall = summary({risk.model: v for risk, v in validations.items()}, list(sample.cautions()))
+    remarks = [*later_days_summary(sample), *sample.cautions()]
+    overall = summary({risk.model: v for risk, v in validations.items()}, remarks)
     sections = [
         ReportSection("Summary", [*_opening(table, found), *overall.blocks]),
         *(ReportSection(r.model, list(_over_time(sample, r, v))) for r, v in validations.items()),
+        *extension_sections(sample),
         ReportSection("Inputs", [_inputs(table)]),
     ]
     if cards is not None:

@@ -1,23 +1,25 @@
 """The stays behind a report, and those of them on which each risk can fairly be measured."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from typing import Self
 
 import polars as pl
 from sklearn.isotonic import IsotonicRegression
 
 from scoring.assessment import Status
 from scoring.errors import InputError
-from scoring.risks import RISKS, Risk
+from scoring.risks import MORTALITY, RISKS, Risk
+from training.reports.by_day import DAY_ONE
 from training.reports.report import Caution
-from training.reports.subgroups import BANDS, NAMED
 from training.reports.validation import Validation, WarningLevel
 from training.site.targets import TARGETS
 from training.stats.metrics import means_differ
 from training.stats.regression import logit
 from training.tables.cohorts import Cohort, Rule, select
-from training.tables.stays import SHIFTED_DATE, with_features
+from training.tables.columns import DIED, admitted
+from training.tables.stays import PROLONGED, SHIFTED_DATE, with_features
 
 MOST_AWAITED = 0.05
 """Deaths and short stays end first, so a day with more outcomes still to come is biased."""
@@ -30,15 +32,33 @@ MOST_LACKING_DATA = 0.2
 NOT_ENOUGH_DATA, UNKNOWN = "Not enough data", "Outcome unknown"
 DIED_IN_ICU = Rule("Died in ICU", pl.col("died_in_icu").ne_missing(True))
 
+_OUTCOMES = (DIED, "died_in_icu", "icu_days", PROLONGED)
+
 
 @dataclass(frozen=True)
 class Sample:
     name: str
     table: pl.DataFrame
-    """From `assessed_table`."""
+    """Day 1 of each stay, from `assessed_table`."""
     warning_levels: Mapping[Risk, float]
     resamples: int
     remarks: Sequence[Caution] = ()
+    later: pl.DataFrame | None = None
+    """The later days, if they were read. They take their outcomes from `table`."""
+    group: str = ""
+    """The group in which mortality is measured. With none, it is the paper's cohort."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        days: pl.DataFrame,
+        levels: Mapping[Risk, float],
+        resamples: int,
+        daily: bool = False,
+    ) -> Self:
+        first, later = days.filter(day=1), days.filter(pl.col("day") > 1)
+        return cls(name, first, levels, resamples, later=later if daily else None)
 
     @property
     def is_research_data(self) -> bool:
@@ -74,7 +94,11 @@ class Sample:
             *(Rule(f"Not eligible: {r}", reason.ne_missing(r)) for r in dict.fromkeys(ineligible)),
             *(Rule(label, status != each.value) for each, label in unscored.items()),
         ]
-        if day := _first_immature_day(self.table.drop_nulls(risk.key), target.awaited):
+        scored = self.table.drop_nulls(risk.key)
+        if risk is MORTALITY and (scored["group"] != self.group).any():
+            in_group = pl.col("group") == self.group
+            rules.append(Rule("Outside the paper's cohort, so measured apart", in_group))
+        if day := _first_immature_day(scored, target.awaited):
             label = f"Follow-up not mature: admitted from {day}, when many had not yet left"
             rules.append(Rule(label, pl.col("admitted") < day))
         known = pl.col(target.outcome).is_not_null()
@@ -95,6 +119,32 @@ class Sample:
         }
         warning = self.warning(risk)
         return Validation(stays, target.outcome, models, self.resamples, target.cut_off, warning)
+
+    def groups(self) -> dict[str, Self]:
+        """Return each group outside the paper's cohort that has a risk of death."""
+        names = set(self.table.drop_nulls(MORTALITY.key)["group"]) - {""}
+        return {name: self._in_group(name) for name in sorted(names)}
+
+    def later_days(self) -> Validation:
+        """Return the group's later days that have a risk of death, beside day 1's risk."""
+        days = self.every_day().filter(pl.col("day") > 1, group=self.group)
+        cohorts = (
+            replace(self, table=day).cohort(MORTALITY).table for day in days.partition_by("day")
+        )
+        pooled = pl.concat([days.clear(), *cohorts]).sort("day", maintain_order=True)
+        models = {MORTALITY.key: "The day's estimate", DAY_ONE: "Day 1's estimate"}
+        return Validation(pooled, DIED, models, self.resamples, warning=self.warning(MORTALITY))
+
+    def every_day(self) -> pl.DataFrame:
+        first = self.table.with_columns(pl.col(MORTALITY.key).alias(DAY_ONE))
+        if self.later is None:
+            return first
+        of_the_stay = first.select("digest", DAY_ONE, *_OUTCOMES)
+        later = self.later.drop(_OUTCOMES).join(of_the_stay, "digest", maintain_order="left")
+        return pl.concat([first, later], how="diagonal")
+
+    def _in_group(self, name: str) -> Self:
+        return replace(self, table=self.table.filter(group=name), group=name)
 
     def warning(self, risk: Risk) -> WarningLevel:
         return WarningLevel(self.warning_levels[risk])
@@ -139,39 +189,6 @@ class Sample:
                 yield Caution(f"{lacks}. {step.reason}.")
             if reason := self.bias_from_unknown(risk):
                 yield Caution(f"For {risk.model}, {reason}.")
-
-    def stay_rows(self) -> pl.DataFrame:
-        """Return the rows of `--stays`."""
-        outcomes, scores = [], []
-        for risk in RISKS:
-            target = TARGETS[risk]
-            defined = DIED_IN_ICU.keep if target.icu_survivors_only else pl.lit(True)
-            outcomes.append(pl.when(defined).then(pl.col(target.outcome)))
-            failed = (pl.when(~keep).then(pl.lit(reason)) for reason, keep in self.rules(risk))
-            left_out = pl.coalesce(f"{risk.key}_reason", *failed)
-            scores += [
-                pl.col(f"{risk.key}_status"),
-                left_out.alias(f"{risk.key}_left_out"),
-            ]
-        rows = with_features(self.table, BANDS).select(
-            "patient",
-            "stay",
-            *outcomes,
-            *(risk.key for risk in RISKS),
-            *BANDS,
-            *NAMED,
-            "died_in_icu",
-            "icu_days",
-            pl.col("admitted").cast(pl.String),
-            *scores,
-        )
-        return rows.with_columns(pl.col(pl.Boolean).cast(pl.Int8))
-
-
-def admitted(table: pl.DataFrame) -> list[str]:
-    """Return the first and last day of admission, or the years where the data hides the days."""
-    known = table["admitted" if table["admitted"].count() else "year"].drop_nulls()
-    return [str(known.min()), str(known.max())] if len(known) else []
 
 
 def _first_immature_day(stays: pl.DataFrame, awaited: pl.Expr) -> date | None:

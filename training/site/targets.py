@@ -6,7 +6,6 @@ from typing import NamedTuple
 import polars as pl
 
 from scoring.grace.model import PAPER_CUT_OFF
-from scoring.models import GRACE_ICU_FILE, PLOS_FILE
 from scoring.risks import MORTALITY, PROLONGED_STAY
 from training.reports import papers
 from training.reports.report import Table
@@ -19,7 +18,6 @@ class Target(NamedTuple):
     """The column of the table of assessed stays that holds the outcome."""
     awaited: pl.Expr
     """True where the outcome is yet to come."""
-    model_file: str
     comparators: Mapping[str, str]
     paper: Table
     cut_off: float | None = None
@@ -31,15 +29,13 @@ TARGETS = {
     MORTALITY: Target(
         outcome=DIED,
         awaited=pl.col("in_hospital") & pl.col(DIED).is_null(),
-        model_file=GRACE_ICU_FILE,
-        comparators={"structured": "Without the note", **SEVERITY_SCORES},
+        comparators={"structured_risk": "Without the note", **SEVERITY_SCORES},
         paper=papers.GRACE_ICU,
         cut_off=PAPER_CUT_OFF,
     ),
     PROLONGED_STAY: Target(
         outcome=PROLONGED,
         awaited=pl.col("in_hospital") & pl.col(PROLONGED).is_null(),
-        model_file=PLOS_FILE,
         comparators={"customised_saps_ii": "The paper's customised SAPS II"},
         paper=papers.PLOS,
         icu_survivors_only=True,

@@ -98,8 +98,8 @@ def compare(
     resamples: int = RESAMPLES,
 ) -> dict[str, Difference]:
     """What `risk` gains over `other` on the same stays, and in the same resamples."""
-    events, risks = _checked(outcome, risk)
-    statistics = _gains(events, risks, _checked(outcome, other)[1], threshold)
+    (events, risks), (_, others) = (_checked(outcome, r, probabilities=True) for r in (risk, other))
+    statistics = _gains(events, risks, others, threshold)
     draws = resampled(statistics, len(events), patients, resamples)
     return {
         name: Difference(value, *interval(value, draws[name]), p_value(value, draws[name]))

@@ -1,4 +1,4 @@
-"""Cases as the service assesses them: a row a stay, with its own statuses, reasons and risks."""
+"""Cases as the service assesses them: a row a day, with its own statuses, reasons and risks."""
 
 from collections.abc import Iterable
 from math import log1p
@@ -7,9 +7,11 @@ import polars as pl
 
 from scoring.assessment import Assessment, GraceScore, RiskScore, SeverityScore, Unscored
 from scoring.assessor import Assessor
+from scoring.grace.model import group_of
 from scoring.logistic import expit
 from scoring.risks import MORTALITY, RISKS
 from training.datasets import Case
+from training.tables.columns import group_name
 from training.tables.stays import (
     CASE_COLUMNS,
     authors_inputs,
@@ -20,7 +22,11 @@ from training.tables.stays import (
 )
 
 _TEXT = [f"{risk.key}_{part}" for risk in RISKS for part in ("status", "reason", "version")]
-_COLUMNS = CASE_COLUMNS | dict.fromkeys(["record_number", *_TEXT], pl.String())
+_COLUMNS = (
+    CASE_COLUMNS
+    | dict.fromkeys(["record_number", "group", "note_reason", *_TEXT], pl.String())
+    | {"day": pl.Int64()}
+)
 
 
 def assessed_table(
@@ -30,13 +36,19 @@ def assessed_table(
 
     With no `assessor`, each case keeps the assessment that it was `served`.
     """
+    assessor, candidate = (each and each.reusing_notes() for each in (assessor, candidate))
     return tabulate((_row(case, assessor, candidate) for case in cases), _COLUMNS)
 
 
 def _row(case: Case, assessor: Assessor | None, candidate: Assessor | None) -> dict[str, object]:
     assessment = assessor.assess(case.chart) if assessor else case.served
     assert assessment
-    row = describe(case) | {"age": case.chart.stay.age, "record_number": case.record_number}
+    row = describe(case) | {
+        "day": case.chart.day,
+        "group": group_name(group_of(case.chart.stay)),
+        "age": case.chart.stay.age,
+        "record_number": case.record_number,
+    }
     for risk in RISKS:
         score = risk.score_in(assessment)
         note = f", note model {assessment.models['note']}" if risk is MORTALITY else ""
@@ -51,7 +63,7 @@ def _row(case: Case, assessor: Assessor | None, candidate: Assessor | None) -> d
         row |= {f"{key}_candidate": _risk(score) for key, score in scores.items()}
     if isinstance(grace := assessment.grace_icu, GraceScore):
         row |= input_columns(grace.inputs) | authors_inputs(case.chart)
-        row["structured"] = grace.structured_risk
+        row |= {"structured_risk": grace.structured_risk, "note_reason": grace.note.reason}
     return row | _comparators(assessment)
 
 

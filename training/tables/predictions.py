@@ -9,6 +9,7 @@ from typing import Self
 import polars as pl
 
 from scoring.errors import InputError
+from scoring.grace.model import AXES
 from scoring.spreadsheet import CsvRow, column_name, read_rows
 from training.reports.subgroups import BANDS, NAMED
 from training.tables import cells
@@ -17,6 +18,8 @@ SEXES = {"f": "female", "m": "male"}
 NOT_RISKS = {"", "stay", "patient", "hospital", "year", "admitted", "fold", "set", "outcome"}.union(
     BANDS, NAMED, ("died_in_hospital", "died_in_icu", "icu_days", "prolonged")
 )
+_IN_A_FILE_OF_STAYS = {*AXES, "day", "group", "saps_ii", "authors_gcs", "authors_charlson"}
+"""Numbers that `evaluate --stays` writes. In anyone else's file, such a name may be a model's."""
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?(e[+-]?\d+)?\s?%?", re.IGNORECASE)
 
 
@@ -83,7 +86,8 @@ def _rows(path: Path, required: Sequence[str]) -> list[CsvRow]:
 
 
 def _likely_risks(rows: Sequence[CsvRow]) -> list[str]:
-    headings = dict.fromkeys(heading for row in rows for heading in row if heading not in NOT_RISKS)
+    ignored = NOT_RISKS | _IN_A_FILE_OF_STAYS if "grace_icu_left_out" in rows[0] else NOT_RISKS
+    headings = dict.fromkeys(heading for row in rows for heading in row if heading not in ignored)
     return [name for name in headings if any(_NUMBER.fullmatch(row[name]) for row in rows)]
 
 

@@ -9,6 +9,7 @@ from transformers.dynamic_module_utils import create_dynamic_module
 from cds_service.cli import main
 from scoring.notes import load_note_model
 from scoring.notes.text import chunks
+from scoring.risks import MORTALITY
 from tests.note_models import (
     CHECKPOINT,
     SICK,
@@ -96,5 +97,5 @@ def test_a_fetched_starter_is_the_same_model_in_one_folder(tmp_path):
 def test_the_list_names_each_model_and_where_it_is_from(tmp_path):
     folder = save_classifier(tmp_path)
     rows = [row.split() for row in run("list", ICU_RISK_NOTE_MODEL=str(folder)).output.splitlines()]
-    assert ["grace_icu", "published-2025", "bundled"] in rows
+    assert ["grace_icu", MORTALITY.load(None).version, "bundled"] in rows
     assert ["note", load_note_model(folder, lazy=True).version, str(folder)] in rows

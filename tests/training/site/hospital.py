@@ -80,8 +80,7 @@ def encounters(admission, now=1e6):
     ]
 
 
-def record(admission, now=1e6, lactate_code="2524-7"):
-    name, hour, severity = admission.name, admission.start + 1, admission.severity
+def measurements(hour, severity, lactate_code):
     vitals = [
         fhir.observation("8867-4", round(100 + 14 * severity), "/min", hour),
         fhir.blood_pressure(round(105 - 12 * severity), 55, hour),
@@ -96,6 +95,20 @@ def record(admission, now=1e6, lactate_code="2524-7"):
         fhir.observation("2951-2", 140, "mmol/L", hour),
         fhir.observation("2823-3", 4, "mmol/L", hour),
     ]
+    return [
+        row | {"category": [coded(CATEGORY, category)]}
+        for rows, category in ((vitals, "vital-signs"), (labs, "laboratory"))
+        for row in rows
+    ]
+
+
+def record(admission, now=1e6, lactate_code="2524-7", daily=False):
+    """With `daily`, later days are charted too, and drift toward the outcome."""
+    name, draw = admission.name, random.Random(admission.name)
+    rows = measurements(admission.start + 1, admission.severity, lactate_code)
+    for day in range(1, admission.icu_hours // 24 if daily else 0):
+        severity = 0.7 * admission.severity + 0.7 * admission.died + draw.gauss(-0.4, 0.5)
+        rows += measurements(admission.start + 24 * day + 1, severity, lactate_code)
     race = {"url": RACE, "extension": [{"url": "text", "valueString": admission.race}]}
     mrn = {
         "type": coded("http://terminology.hl7.org/CodeSystem/v2-0203", "MR"),
@@ -111,11 +124,7 @@ def record(admission, now=1e6, lactate_code="2524-7"):
             identifier=[mrn],
         ),
         *encounters(admission, now),
-        *(
-            row | about | {"category": [coded(CATEGORY, category)]}
-            for rows, category in ((vitals, "vital-signs"), (labs, "laboratory"))
-            for row in rows
-        ),
+        *(row | about for row in rows),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import stat
+from datetime import date
 from pathlib import Path
 
 import msgspec
@@ -51,7 +52,9 @@ def models(data, tmp_path_factory):
 
 
 def calibrated(table, folder, served=SERVED):
-    report = calibrate(Sample("site", table, dict.fromkeys(RISKS, 0.3), 40), served, folder)
+    report = calibrate(
+        Sample("site", table, dict.fromkeys(RISKS, 0.3), 40), served, folder, date(2025, 1, 1)
+    )
     said = " ".join(getattr(block, "text", "") for block in report.sections[0].blocks)
     return load_assessor(folder, NoNoteModel("off")), said
 
@@ -80,11 +83,17 @@ def test_a_new_intercept_leaves_the_weight_of_notes_that_were_seen():
 
 
 def test_held_out_risks_are_calibrated_after_and_not_before(models):
-    for file in (GRACE_ICU_FILE, PLOS_FILE):
-        made = read_model(models / file, msgspec.Raw).provenance
-        before, after = made["held_out"]["before"], made["held_out"]["after"]
-        assert before["oe_ratio"]["low"] > 1.1
-        assert after["oe_ratio"]["value"] == approx(1, abs=0.03)
+    for risk in RISKS:
+        file = read_model(models / risk.file, msgspec.Raw)
+        made, held_out = file.provenance, file.accuracy.cohort
+        reported = rows(models, "Summary", risk.model)
+        assert reported["Before"]["Observed / expected"]["low"] > 1.1
+        assert held_out.oe_ratio.value == approx(1, abs=0.03)
+        warned = rows(models, risk.model, f"Warnings at {risk.warning_level:.0%}")["All"]
+        recorded = file.accuracy.warnings_near(risk.warning_level)
+        assert (held_out.stays, held_out.events) == (warned["Stays"], warned["Events"])
+        assert (recorded.warned, recorded.caught) == (warned["Warned"], warned["Events found"])
+        assert len(file.accuracy.weakest) == 3
         assert (made["updated"], made["admitted"][0]) == ("intercept and slope", "2024-03-01")
     assessor = load_assessor(models, NoNoteModel("off"))
     assert assessor.grace_icu.calibrated

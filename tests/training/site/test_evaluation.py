@@ -12,6 +12,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cds_service.cards.wording import reaches
 from scoring.assessment import RiskScore
+from scoring.grace.model import PUBLISHED
 from scoring.risks import RISKS
 from tests.resources import START
 from tests.training.demos import demo_cases
@@ -72,6 +73,21 @@ def test_each_stay_has_a_row_with_its_outcomes_and_subgroups(evaluated):
         assert row["ethnicity"] == stay.race.split()[0]
 
 
+def test_the_file_of_stays_holds_what_each_risk_and_comparator_is_made_from(evaluated):
+    table = pl.read_csv(evaluated / "stays.csv")
+    for row in table.iter_rows(named=True):
+        assert PUBLISHED.nomogram.risk(row) == approx(row["grace_icu"])
+        assert "braden" in row["assumed"].split()
+    reported = rows(evaluated, DEATH, "Discrimination and calibration")["SAPS II"]["AUROC"]
+    assert roc_auc_score(table["died_in_hospital"], table["saps_ii"]) == approx(reported["value"])
+    assert {"hospital", "note_reason", "structured_risk", "sofa"} <= set(table.columns)
+
+
+def test_outside_predictions_are_in_the_file_of_stays(tmp_path):
+    (outside := tmp_path / "outside.csv").write_text(f"stay,theirs\n{FEW[0].name}-icu,0.25")
+    assert listed(tmp_path, "--outside", outside)[FEW[0].name]["grace_icu:theirs"] == "0.25"
+
+
 def test_warnings_and_subgroups_agree_with_a_plain_count(evaluated):
     risk = {name: float(row["grace_icu"]) for name, row in stay_rows(evaluated).items()}
     for label, row in rows(evaluated, DEATH, "Warnings, by level").items():
@@ -117,7 +133,9 @@ def test_the_report_opens_with_a_verdict_and_its_figures_are_files(evaluated):
 
 def test_the_file_of_stays_can_itself_be_evaluated(evaluated, tmp_path):
     options = ["--outcome", "prolonged", "--model", "plos", "--out", tmp_path]
-    assert run("evaluate", evaluated / "stays.csv", *options).exit_code == 0
+    assert run("evaluate", evaluated / "stays.csv", *options[:2], *options[4:]).exit_code == 0
+    assert "grace_icu (All stays)" in rows(tmp_path, "Summary", "At a glance")
+    run("evaluate", evaluated / "stays.csv", *options)
     again = rows(tmp_path, "Summary", "At a glance")["plos (All stays)"]
     first = rows(evaluated, "Summary", "At a glance")["pLOS"]
     assert again["AUROC"]["value"] == approx(first["AUROC"]["value"])

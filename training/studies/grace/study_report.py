@@ -6,6 +6,7 @@ from scoring.grace.model import AXES, GraceModel
 from scoring.model_folder import ModelFile, fingerprint
 from scoring.risks import MORTALITY
 from training.models import nomogram
+from training.models.accuracy import accuracy
 from training.models.conventions import conventions_table
 from training.models.provenance import provenance
 from training.models.served import Models
@@ -76,13 +77,16 @@ def study_report(study: GraceStudy) -> Report:
 
 
 def model_file(study: GraceStudy) -> ModelFile[GraceModel]:
-    held_out = {
-        name: validation.estimates["refit"]
-        for name in study.sets
-        if (validation := study.validation(name, {"refit": ""})).measurable
-    }
-    made = provenance("icu-risk train grace-icu", study.development, DIED, held_out)
-    return ModelFile(features=list(AXES), provenance=made, model=_refitted(study))
+    held_out = study.validation(INTERNAL, {"refit": ""})
+    method = "Each stay's risk is from a fit that did not see that patient."
+    return ModelFile(
+        features=list(AXES),
+        provenance=provenance("icu-risk train grace-icu", study.development, DIED),
+        accuracy=accuracy(held_out, method, study.notes.model.version)
+        if held_out.measurable
+        else None,
+        model=_refitted(study),
+    )
 
 
 def predictions(study: GraceStudy) -> pl.DataFrame:

@@ -7,7 +7,10 @@ import polars as pl
 from scoring.errors import InputError
 from scoring.model_folder import ModelFile
 from scoring.plos.model import PlosModel, known_inputs
+from scoring.risks import PROLONGED_STAY
+from training.models.accuracy import accuracy
 from training.models.provenance import provenance
+from training.reports.validation import Validation, WarningLevel
 from training.stats import metrics
 from training.studies.plos.nested import SELECTED, Fold, cross_validate, risks_of
 from training.studies.plos.selection import SERVABLE, Choice, choose
@@ -16,7 +19,7 @@ from training.tables import cohorts
 from training.tables.stays import PROLONGED
 
 FEWEST_OF_EACH_OUTCOME = 30
-_RECORDED = ("auroc", "brier", "slope", "oe_ratio")
+METHOD = "It was fitted on these stays, so each risk is held out, by nested cross-validation."
 
 
 def train_served(table: pl.DataFrame) -> ModelFile[PlosModel]:
@@ -32,15 +35,13 @@ def trainable(cohort: cohorts.Cohort) -> PlosCohort:
 
 
 def model_file(stays: PlosCohort, choice: Choice, folds: Sequence[Fold]) -> ModelFile[PlosModel]:
-    risks = risks_of(folds)
-    held_out = metrics.point(risks[PROLONGED], risks[SELECTED])
-    figures = {name: round(held_out[name], 3) for name in _RECORDED}
+    risks = stays.table.join(risks_of(folds)["stay", SELECTED], "stay", maintain_order="left")
+    warning = WarningLevel(PROLONGED_STAY.warning_level)
+    held_out = Validation(risks, PROLONGED, {SELECTED: ""}, warning=warning, fit_calibration=False)
     return ModelFile(
         features=list(known_inputs()),
-        provenance=provenance("icu-risk train plos", stays.table, PROLONGED, figures)
-        | {
-            "chosen": str(choice.ridge.settings),
-            "held_out_by": "one nested cross-validation, by patient",
-        },
+        provenance=provenance("icu-risk train plos", stays.table, PROLONGED)
+        | {"chosen": str(choice.ridge.settings)},
+        accuracy=accuracy(held_out, METHOD),
         model=choice.served(),
     )
