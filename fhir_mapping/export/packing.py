@@ -4,7 +4,7 @@ Most Observations repeat an earlier one but for their ids, times and value. What
 once, as a template, and the unpacked Observations share it in memory.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -63,13 +63,11 @@ class Packed(NamedTuple):
     timestamp: str
     former_ids: set[str]
     not_offered: frozenset[Source] = frozenset()
-    ventilation_unconfirmed: bool = False
 
     def unpack(self) -> Record:
         record = Record(self.patient_id)
         record.timestamp, record.former_ids = self.timestamp, set(self.former_ids)
         record.not_offered = set(self.not_offered)
-        record.ventilation_unconfirmed = self.ventilation_unconfirmed
         record.add_aliases(self.aliases)
         seen: dict[Any, Any] = {}
         shared = seen.setdefault  # equal times and values are held once
@@ -88,8 +86,3 @@ class Packed(NamedTuple):
             )
             record.add(*batch.others, *observations)
         return record
-
-    def outline(self) -> Iterator[Resource]:
-        """Yield the resources with Observations as templates: a quick way to see every code."""
-        for batch in map(_decode, self.batches):
-            yield from (*batch.others, *batch.templates)

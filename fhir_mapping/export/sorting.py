@@ -1,7 +1,7 @@
 """Sorts one piece of a file by patient. No piece depends on another, so any process can do it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -53,8 +53,6 @@ class SortedPiece:
     """Each patient's id, packed resources and encoded `Links`."""
     shared: list[SharedRow] = field(default_factory=list)
     problems: list[FileProblem] = field(default_factory=list)
-    counts: Counter[type[fhir.Resource]] = field(default_factory=Counter)
-    """Of Bundles, only those about patients are counted. Observations are not counted."""
     merges: Merges = field(default_factory=Merges)
     pages: SavedPages = field(default_factory=SavedPages)
 
@@ -98,7 +96,6 @@ class _Sorter:
             self._resources[resource.id].append(resource)
         elif (kind := type(resource).__name__) in SHARED_TYPES:
             self.result.shared += origin.rows(kind, resource)
-        self.result.counts[type(resource)] += 1
         return self._add_clinical(resource, origin) if isinstance(resource, fhir.Clinical) else ()
 
     def finish(self) -> SortedPiece:
@@ -136,7 +133,6 @@ class _Sorter:
         subjects = {r.subject for r in resources if isinstance(r, fhir.Clinical)}
         patients = {origin.owner(subject) for subject in subjects} - {""}
         if patients:
-            self.result.counts[fhir.Bundle] += 1
             origin.scope = next(self._scopes)
         # Each patient gets only the aliases that they use, or the cost would grow as the square.
         units = _aliases_in((r for r in resources if isinstance(r, fhir.Location)), aliases)

@@ -1,7 +1,6 @@
 """Gathers sorted pieces on disk, and hands out each patient with the shared resources they need."""
 
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -14,8 +13,6 @@ from fhir_mapping.export.sorting import Links, SortedPiece
 from fhir_mapping.r4 import resources as fhir
 from fhir_mapping.r4.times import in_order
 
-ENOUGH_PATIENTS = 30
-"""So many hospital patients never all lack a Procedure, or a dose of any drug."""
 _CUT_SHORT = "it is one page of a search, and the next page is not among the files"
 _MERGED_AWAY = "it has been merged into another Patient, who is not among the files"
 
@@ -35,7 +32,6 @@ class Spool:
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(_SCHEMA)
         self._shared = SharedResources(self._database)
-        self.counts: Counter[type[fhir.Resource]] = Counter()
         self._merges, self._pages = Merges(), SavedPages()
 
     def close(self) -> None:
@@ -44,16 +40,8 @@ class Spool:
     def add(self, piece: SortedPiece) -> None:
         self._database.executemany(_INSERT, piece.batches)
         self._shared.add(piece.shared)
-        self.counts.update(piece.counts)
         self._merges.update(piece.merges)
         self._pages.update(piece.pages)
-
-    def absent_types(self) -> set[str]:
-        """Return the optional types of which a large export by resource type has not even one."""
-        if self.counts[fhir.Bundle] or self.counts[fhir.Patient] < ENOUGH_PATIENTS:
-            return set()
-        optional = (fhir.Procedure, fhir.MedicationAdministration)
-        return {kind.__name__ for kind in optional if not self.counts[kind]}
 
     def finish(self) -> None:
         """Call once, when every piece has been added."""

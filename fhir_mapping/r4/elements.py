@@ -1,11 +1,12 @@
 """Finds the resources that are not understood whole. `data/elements.toml` has the decisions."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct, convert
 from msgspec.structs import fields
@@ -53,10 +54,12 @@ def decisions(path: str) -> dict[str, str]:
 
 def not_understood(record: Record, kind: type[Resource]) -> dict[str, str]:
     """Return the source of each resource in doubt, with the element that is the cause."""
-    resources, watched = record.all(kind), _watched(kind)
-    plain = watched(kind())  # nearly every Observation has none of these elements
     found = dict.fromkeys(record.possibly_retracted(kind), POSSIBLY_RETRACTED)
-    for resource in [each for each in resources if watched(each) != plain]:
+    resources = record.all(kind)
+    kinds = {kind, *FOLLOWED.get(kind, {}).values()}
+    if not any(_first_doubt(record.all(each), each.__name__) for each in kinds):  # as is usual
+        resources = list(filter(attrgetter("contained"), resources))
+    for resource in resources:
         if element := _in_resource(resource, record):
             # A panel's doubt is its members' too.
             members = (record.id_of(ref) for each, ref in referred_to(resource) if each is kind)
@@ -71,21 +74,29 @@ def _in_resource(resource: Resource, record: Record) -> str:
         for kind, reference in referred_to(resource)
         if kind is not type(resource) or reference.reference.startswith("#")
     )
-    elements = (_in_part(each, type(each).__name__) for each in (resource, *needed) if each)
+    elements = (_first_doubt([each], type(each).__name__) for each in (resource, *needed) if each)
     return next(filter(None, elements), "")
 
 
-def _in_part(part: Element, path: str) -> str:
-    checks = _checks(type(part), path)
+def _first_doubt(parts: Sequence[Element], path: str) -> str:
+    """Return an element that leaves one of these in doubt. It is quick for thousands at a time."""
+    if not parts:
+        return ""
+    checks = _checks(type(parts[0]), path)
     for field, name, harmless in checks.doubt:
-        if (value := getattr(part, field)) and not _is_among(value, harmless):
+        if not all(_is_among(value, harmless) for value in _present(field, parts)):
             return f"{path}.{name}"
     for field, inner_path in checks.parts:
-        value = getattr(part, field)
-        for inner in value if type(value) is tuple else (value,):
-            if inner and (element := _in_part(inner, inner_path)):
-                return element
+        inner = _present(field, parts)
+        if inner and type(inner[0]) is tuple:
+            inner = list(chain.from_iterable(inner))
+        if element := _first_doubt(inner, inner_path):
+            return element
     return ""
+
+
+def _present(field: str, parts: Sequence[Element]) -> list[Any]:
+    return list(filter(None, map(attrgetter(field), parts)))
 
 
 def _is_among(value: object, harmless: Sequence[str]) -> bool:
@@ -105,10 +116,3 @@ def _checks(kind: type[Element], path: str) -> _Checks:
         elif f"{path}.{name}" in tables():
             checks.parts.append((field.name, f"{path}.{name}"))
     return checks
-
-
-@cache
-def _watched(kind: type[Resource]) -> Callable[[Resource], object]:
-    checks = _checks(kind, kind.__name__)
-    references = (path.partition(".")[0] for path in FOLLOWED.get(kind, ()))
-    return attrgetter(*(check[0] for check in (*checks.doubt, *checks.parts)), *references)

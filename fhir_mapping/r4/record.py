@@ -56,8 +56,6 @@ class Record:
         """When the newest Bundle that held this patient was made, if it said."""
         self.not_offered: set[Source] = set()
         """What may be recorded in a resource type that the server or the export lacks."""
-        self.ventilation_unconfirmed = False
-        """Whether the source has many stays, no ventilation data, and no setting about that."""
         self._base = base.rstrip("/")
         self._resources: defaultdict[type[Resource], dict[str, Resource]] = defaultdict(dict)
         self._ids_by_url: dict[str, str] = {}

@@ -451,7 +451,7 @@ class Bundle(Resource, frozen=True):
 
     def with_urls(self) -> "list[tuple[str, AnyResource]]":
         """Return each resource and its `fullUrl`, except those that a history shows deleted."""
-        found, deleted = [], set()
+        found, deleted = [], set[str]()
         for entry in self.entry:
             if resource := entry.resource:
                 if entry.modifier_extension:

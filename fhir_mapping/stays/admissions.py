@@ -8,18 +8,17 @@ from datetime import datetime, timedelta
 
 from fhir_mapping.r4.elements import not_understood
 from fhir_mapping.r4.record import Record
-from fhir_mapping.r4.resources import Encounter, Procedure
+from fhir_mapping.r4.resources import Clinical, Encounter, Procedure
 from fhir_mapping.r4.times import TimeError, has_time_of_day, in_order
 from fhir_mapping.site import Site
 from fhir_mapping.stays.icu_periods import (
     IcuPeriod,
     clock_beside,
     is_brief,
-    period_of,
-    periods_of,
     without_cancelled_transfers,
 )
 from fhir_mapping.stays.icu_units import has_no_length, is_icu_encounter, may_be_in_icu
+from fhir_mapping.stays.moves import period_of, periods_of
 from scoring.chart import DAY, SAME_STAY_GAP
 
 NEVER_HAPPENED = {"planned", "cancelled", "entered-in-error"}
@@ -101,7 +100,7 @@ def find_admissions(record: Record, site: Site) -> list[Admission]:
     return admissions
 
 
-def _bears_on(resource: Encounter | Procedure, admission: Admission, record: Record) -> bool:
+def _bears_on(resource: Clinical, admission: Admission, record: Record) -> bool:
     holders = [*admission.root_encounters, *(period.encounter for period in admission.periods)]
     if isinstance(resource, Encounter):
         return resource in holders
