@@ -145,7 +145,7 @@ class Assessor:
 
     def note_score(self, note: Note | None, unreadable: str | None) -> NoteScore | Unscored:
         try:
-            if self.notes.version == NoteModelKind.NONE:
+            if isinstance(self.notes, NoNoteModel):
                 return self.notes.score(note or Note({}))
             if unreadable:
                 raise NoteModelError(unreadable)
