@@ -11,21 +11,28 @@ from scoring.variables import Variable
 _INPUTS = {**VARIABLES, "blood_pressure": Variable.SYSTOLIC}
 _ONLY_DIVIDE_A_RATE = {"weight", "dosing_weight"}
 """Without one, the rate is in doubt already."""
+_MAY_BE_A_MOBILITY_LEVEL = {Variable.BRADEN_ACTIVITY, Variable.BRADEN_MOBILITY}
 
 
 def without_uncertain(
     mapper: Mapper, rows: dict[str, list[FlowsheetRow]]
 ) -> dict[str, list[FlowsheetRow]]:
     """Return the rows to read. An uncertain code status stays, to be set against the others."""
-    coded = KnownBy.CODE
-    named = [
-        name for name, found in rows.items() if any(r.concept.known_by is not coded for r in found)
-    ]
-    kept = {}
-    for name in named:
-        scale_times = _times_of_scale(rows, name)
-        kept[name] = [row for row in rows[name] if _is_read(mapper, row, scale_times)]
-    return rows | kept
+    kept = dict(rows)
+    for name, found in rows.items():
+        if all(row.concept.known_by is KnownBy.CODE for row in found):
+            continue
+        kept[name] = []
+        with_scale = _times_of_scale(rows, name)
+        for row in found:
+            known_by = row.concept.known_by
+            if known_by is KnownBy.SCALE and row.time in with_scale and _is_alone(row, found):
+                known_by = KnownBy.NAME
+            if known_by in (KnownBy.CODE, KnownBy.NAME) or name in CODE_STATUS_QUESTIONS:
+                kept[name].append(row)
+            else:
+                _doubt(mapper, row)
+    return kept
 
 
 def quoted(row: FlowsheetRow) -> str:
@@ -33,19 +40,20 @@ def quoted(row: FlowsheetRow) -> str:
     return f"{values.label(row.part.code)}: {values.text(row.part)}"
 
 
-def _is_read(mapper: Mapper, row: FlowsheetRow, scale_times: Periods) -> bool:
-    name, known_by = row.concept.name, row.concept.known_by
-    if known_by is KnownBy.CODE:
-        return True
-    concept = _INPUTS.get(name, name)
-    if known_by is KnownBy.NAME or (known_by is KnownBy.SCALE and row.time in scale_times):
-        return True
-    if name in CODE_STATUS_QUESTIONS:
-        return True
-    mapper.drop(concept, DropReason.NOT_MAPPED, row.source)
-    if name not in _ONLY_DIVIDE_A_RATE:
-        mapper.builder.add_unread(concept, row.time, quoted(row), row.source, DropReason.NOT_MAPPED)
-    return False
+def _doubt(mapper: Mapper, row: FlowsheetRow) -> None:
+    name, why = row.concept.name, DropReason.NOT_MAPPED
+    inputs = [_INPUTS.get(name, name)]
+    if name in _MAY_BE_A_MOBILITY_LEVEL:
+        inputs.append("activity")
+    for concept in inputs:
+        mapper.drop(concept, why, row.source)
+        if name not in _ONLY_DIVIDE_A_RATE:
+            mapper.builder.add_unread(concept, row.time, quoted(row), row.source, why)
+
+
+def _is_alone(row: FlowsheetRow, rows: list[FlowsheetRow]) -> bool:
+    """Return whether no other row of that time claims to be the same part of the scale."""
+    return all(other.part.code == row.part.code for other in rows if other.time == row.time)
 
 
 def _times_of_scale(rows: dict[str, list[FlowsheetRow]], part: str) -> Periods:

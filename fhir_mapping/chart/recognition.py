@@ -17,6 +17,7 @@ from fhir_mapping.terminology.concepts import CodeTable, Concept, KnownBy
 from fhir_mapping.terminology.names import Strength
 from fhir_mapping.terminology.vocabulary import mentions
 from scoring.chart import VENTILATOR, CodeStatus
+from scoring.features.bedside import BRADEN_PARTS
 from scoring.variables import BLOOD_TESTS, Variable
 
 _QUESTIONS = {
@@ -51,7 +52,10 @@ _KNOWN_BY = {
     (Strength.LIKELY, _Fit.YES): KnownBy.LIKENESS,
     (Strength.FAINT, _Fit.YES): KnownBy.LIKENESS,
     (Strength.LIKELY, _Fit.POSSIBLE): KnownBy.LIKENESS,
+    (Strength.FAINT, _Fit.POSSIBLE): KnownBy.LIKENESS,
 }
+_ASSUMED_IF_MISSING = {Variable.BRADEN, *BRADEN_PARTS, "activity"}
+"""Only for these does the last pair count. A usual value would stand in for them, with no range."""
 _BEST_FIRST = list(_KNOWN_BY)
 
 
@@ -77,9 +81,10 @@ def _named(part: Valued, codes: CodeTable, whole: Observation | None) -> Concept
     found = names.matches(name)
     if found and values.as_concept(part):
         judged = {(each.strength, _fit(each.concept, part, codes)): each for each in found[::-1]}
-        if best := next((pair for pair in _BEST_FIRST if pair in judged), None):
-            concept = judged[best].concept
-            return replace(concept, known_by=_known_by(concept, *best))
+        for pair in filter(judged.get, _BEST_FIRST):
+            concept = judged[pair].concept
+            if pair != _BEST_FIRST[-1] or concept.name in _ASSUMED_IF_MISSING:
+                return replace(concept, known_by=_known_by(concept, *pair))
     is_worded = part.value_string or part.value_codeable_concept
     return _suggested_by(values.text(part)) if is_worded else None
 

@@ -66,10 +66,14 @@ def test_a_certain_name_is_read(name, value, unit, expected):
         ("MAP", 14, None, "map"),
         ("Prehospital GCS", 4, None, "gcs"),
         ("Motor", 5, None, "gcs_motor"),
-        ("Activity", 2, None, "braden_activity"),
+        ("Nutritional adequacy", 2, None, "braden_nutrition"),
+        ("Pressure Ulcer Risk Score", 12, None, "braden"),
+        ("Cath bag emptied", 400, "mL", "urine"),
         ("Activity", 7, None, "activity"),
         ("Urine this shift", 400, "mL", "urine"),
         ("Breathing aid", "Endotracheal tube", None, "oxygen_device"),
+        ("Resp Supp Modality", "AC", None, "ventilator_mode"),
+        ("Vent Rate", 14, "/min", "ventilator_setting"),
         ("Row 17", "SIMV", None, "oxygen_device"),
     ],
 )
@@ -105,6 +109,8 @@ def test_a_likely_name_leaves_a_doubt(name, value, unit, concept):
         ("Bladder scan volume", 300, "mL"),
         ("Comfort Measures", "Repositioned", None),
         ("Device", "None", None),
+        ("IV site", "AC", None),
+        ("Respiratory pattern", "Spontaneous", None),
     ],
 )
 def test_something_else_is_passed_over(name, value, unit):
@@ -133,6 +139,17 @@ def test_a_doubt_covers_the_value_and_ends_once_the_row_is_mapped_or_ignored(tmp
         risks[concept] = assessment.grace_icu.risk
     doubt = r.assessment_of(row).grace_icu.doubt
     assert doubt.low <= risks["ignore"] < risks["lactate"] <= doubt.high
+
+
+def test_activity_alone_may_be_the_subscale_or_a_mobility_level():
+    chart = r.chart_of(local("Activity", 2))
+    assert (readings(chart), in_doubt(chart)) == ({}, ["activity", "braden_activity"])
+
+
+def test_of_two_rows_named_like_one_subscale_neither_is_read():
+    chart = r.chart_of(local("Mobility", 3), local("Mobility score", 1), local("Braden", 17))
+    assert readings(chart) == {"braden": [17]}
+    assert "activity" in in_doubt(chart)
 
 
 def test_activity_beside_a_braden_score_is_its_subscale():

@@ -168,7 +168,7 @@ def test_unread_wordings_are_listed_with_their_gain_and_read_once_mapped(run, tm
     scored = json.loads(run("score", name, "--format", "json", "--config", "site.toml"))
     inputs = scored["grace_icu"]["inputs"]
     assert [inputs[each]["value"] for each in ("gcs", "code_status", "ventilation")] == [3, 1, 1]
-    assert scored["unread"] == []
+    assert {row["text"] for row in scored["unread"]} == {"nothing charted"}
     report = json.loads(run("doctor", name, "--json", "--config", "site.toml"))
     assert report["unmapped"] == []
     assert report["dispositions"] == [{"wording": "Tier Z", "read_as": "alive", "admissions": 1}]
