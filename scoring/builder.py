@@ -21,6 +21,7 @@ from scoring.chart import (
     Diagnosis,
     Episode,
     Infusion,
+    NamedRow,
     Note,
     Reading,
     Source,
@@ -70,6 +71,7 @@ class ChartBuilder:
         self.code_status: list[CodeStatusEntry] = []
         self.activity: list[ActivityEntry] = []
         self.diagnoses: list[Diagnosis] = []
+        self.read_by_name: set[NamedRow] = set()
         self.note: Note | None = None
         self.unsupplied: set[Source] = set()
         self.partly_supplied: set[Source] = set()
@@ -161,6 +163,7 @@ class ChartBuilder:
             note=self.note,
             unsupplied=tuple(sorted(self.unsupplied | unknown)),
             dropped=_canonical(self._dropped),
+            read_by_name=_canonical(self.read_by_name),
             confirmed=self._confirmed(ventilation, infusions),
             too_early=is_too_early(self.stay, self.read_at, window.day),
             unreadable=self.unreadable,

@@ -150,11 +150,28 @@ class Unread(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return _LABELS.get(self.concept) or self.concept.replace("_", " ").capitalize()
+        return _label(self.concept)
+
+
+class NamedRow(Struct, frozen=True):
+    """The name of some rows that were read as `concept` by that name alone, with no known code."""
+
+    concept: str
+    name: str
+    codes: tuple[str, ...] = ()
+    """Its local codes, by which a server can be asked for later ones."""
+
+    @property
+    def label(self) -> str:
+        return _label(self.concept)
 
 
 AIRWAY_CONCEPTS = ("airway", "oxygen_device", "ventilator_mode", "ventilator_setting")
 _LABELS = {variable.value: variable.label for variable in Variable} | {"crrt": "Renal replacement"}
+
+
+def _label(concept: str) -> str:
+    return _LABELS.get(concept) or concept.replace("_", " ").capitalize()
 
 
 def quoted(rows: Iterable[Unread]) -> str:
@@ -316,6 +333,7 @@ class Chart(Struct, frozen=True, kw_only=True):
     """Rows that could not be read. Each may stand for any value."""
     dropped: tuple[Unread, ...] = ()
     """Rows that were understood and ruled out, such as an artefact or another specimen's result."""
+    read_by_name: tuple[NamedRow, ...] = ()
     confirmed: dict[Source, str] = {}
     """The sources whose silence means "none", each with a row that shows the source to be arriving.
 

@@ -4,6 +4,8 @@ from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import FlowsheetRow, Mapper
 from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, VARIABLES, KnownBy
+from scoring.builder import excerpt
+from scoring.chart import NamedRow
 from scoring.features.bedside import SCALE_OF
 from scoring.periods import Periods
 from scoring.variables import Variable
@@ -18,7 +20,8 @@ def without_uncertain(
     mapper: Mapper, rows: dict[str, list[FlowsheetRow]]
 ) -> dict[str, list[FlowsheetRow]]:
     """Return the rows to read. An uncertain code status stays, to be set against the others."""
-    kept = dict(rows)
+    kept, window = dict(rows), mapper.window
+    named = set()
     for name, found in rows.items():
         if all(row.concept.known_by is KnownBy.CODE for row in found):
             continue
@@ -28,10 +31,19 @@ def without_uncertain(
             known_by = row.concept.known_by
             if known_by is KnownBy.SCALE and row.time in with_scale and _is_alone(row, found):
                 known_by = KnownBy.NAME
+            # A code status from outside the day is read too, but must not change the day's digest.
+            if known_by is KnownBy.NAME and window.read_since <= row.time <= window.end:
+                named.add((name, row.part.code))
             if known_by in (KnownBy.CODE, KnownBy.NAME) or name in CODE_STATUS_QUESTIONS:
                 kept[name].append(row)
             else:
                 _doubt(mapper, row)
+    mapper.builder.read_by_name = {
+        NamedRow(
+            str(VARIABLES.get(name, name)), excerpt(values.label(code)), (*sorted(code.codes),)
+        )
+        for name, code in named
+    }
     return kept
 
 

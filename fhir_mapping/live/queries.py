@@ -13,7 +13,7 @@ from fhir_mapping.client import escaped, query_string
 from fhir_mapping.r4 import resources as r
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, VARIABLES, CodeTable, codes_in
-from scoring.chart import Source
+from scoring.chart import Chart, Source
 
 PATIENT_TOKEN = "{{context.patientId}}"
 LONGEST_CODE_LIST = 1700
@@ -181,6 +181,13 @@ def for_chart(site: Site) -> list[Query]:
     unneeded = {Source.CONDITIONS, Source.VASOPRESSORS}.intersection(site.unsupplied)
     others = (query for query in BESIDE_OBSERVATIONS if unneeded.isdisjoint(query.supplies))
     return [DAY_OBSERVATIONS, UNDATED, *_code_status_rows(site.codes), *others]
+
+
+def for_named_code_status(chart: Chart) -> list[Query]:
+    """Return the search for more rows like those that a chart took for a code status by name."""
+    named = (row for row in chart.read_by_name if row.concept in CODE_STATUS_QUESTIONS)
+    codes = sorted(code for row in named for code in row.codes if code)
+    return list(_in_lists(Query(OBSERVATIONS, r.Observation), codes)) if codes else []
 
 
 def for_code_status(site: Site) -> list[Query]:

@@ -9,6 +9,7 @@ from cds_service.cards import wording
 from cds_service.demo import ward
 from cds_service.store import Scope
 from fhir_mapping import Site, read_charts
+from scoring.chart import NamedRow
 from scoring.risks import MORTALITY
 from tests.cds_service.cards.test_cards import cards_of
 from tests.cds_service.pages.hospital import WITHOUT_SMART, chart_of, text_of
@@ -81,6 +82,14 @@ def test_an_unread_row_is_named_as_text_with_its_range_wherever_the_risk_is(hosp
     for card in (mortality, long_stay):
         assert r'**Not understood:** Lactate "\<b\>clotted' in card.detail
         assert wording.NO_DRIVERS not in card.detail
+
+
+def test_a_row_that_was_read_by_name_is_listed(hospital):
+    chart = chart_of()
+    chart.read_by_name.add(NamedRow("heart_rate", ODD))
+    saved = hospital.assess(chart)
+    hospital.browser.get(hospital.link(saved))
+    assert f"Heart rate: {ODD}" in text_of(hospital.view(saved, "/sources"))
 
 
 def test_hundreds_of_unread_rows_leave_a_short_card(hospital):

@@ -71,7 +71,7 @@ def test_a_certain_name_is_read(name, value, unit, expected):
         ("Cath bag emptied", 400, "mL", "urine"),
         ("Activity", 7, None, "activity"),
         ("Urine this shift", 400, "mL", "urine"),
-        ("Breathing aid", "Endotracheal tube", None, "oxygen_device"),
+        ("Tubing", "Endotracheal tube", None, "oxygen_device"),
         ("Resp Supp Modality", "AC", None, "ventilator_mode"),
         ("Vent Rate", 14, "/min", "ventilator_setting"),
         ("Row 17", "SIMV", None, "oxygen_device"),
@@ -125,6 +125,12 @@ def test_named_rows_count_beside_coded_ones():
     ]
     inputs = r.assessment_of(*coded, *named).grace_icu.inputs
     assert (inputs["lactate"].value, inputs["gcs"].value) == (9, 4)
+
+
+def test_the_chart_records_what_it_read_by_name():
+    rows = [local("Pulse", 88, hour=hour) for hour in (2, 3)] + [local("Prehospital GCS", 4)]
+    chart = r.chart_of(*r.vitals(), *rows)
+    assert [(each.label, each.name) for each in chart.read_by_name] == [("Heart rate", "Pulse")]
 
 
 def test_a_doubt_covers_the_value_and_ends_once_the_row_is_mapped_or_ignored(tmp_path):
