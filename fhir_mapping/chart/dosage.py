@@ -85,6 +85,8 @@ def _words(dosage: Dosage) -> str:
 def _written(dosage: Dosage) -> Amount | None:
     """An order's range, or its starting rate, is not the rate that was given."""
     text = dosage.text[:_LONGEST_TEXT]
+    if "/" not in text:
+        return None
     rates = [Amount(float(n.replace(",", ".")), unit) for n, unit in _WRITTEN_RATE.findall(text)]
     rates = [rate for rate in rates if PER_TIME.search(rate.unit)] or rates
     return rates[0] if len(rates) == 1 and not _NOT_THE_RATE_GIVEN.search(text) else None

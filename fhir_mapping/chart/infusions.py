@@ -80,11 +80,14 @@ def is_unidentified(names: list[CodeableConcept], codes: CodeTable) -> bool:
 def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None) -> _Entry | None:
     names = product_names(given, mapper.record)
     drug = drug_in(names, mapper.codes)
-    if not drug and given.status not in _NOT_GIVEN and is_unidentified(names, mapper.codes):
+    if given.status in _NOT_GIVEN:
+        return None
+    if not drug:
         _doubt_unidentified(mapper, given, names)
+        return None
     product, dosage = product_of(given, mapper.record), given.dosage
     routes = (*dosage.route.wordings, *dosage.method.wordings, *product.form.wordings)
-    if not drug or given.status in _NOT_GIVEN or not all(map(drugs.is_for_the_circulation, routes)):
+    if not all(map(drugs.is_for_the_circulation, routes)):
         return None
     start = mapper.time(given.effective_date_time or given.effective_period.start)
     end = mapper.time(given.effective_period.end)
@@ -150,11 +153,13 @@ def _doubt_unidentified(
 ) -> None:
     """An infusion that is dosed by mass and time may be a vasopressor."""
     rate = stated_rate(given.dosage)
+    if not (
+        rate and rate.value and PER_TIME.search(rate.unit) and is_unidentified(names, mapper.codes)
+    ):
+        return
     start = mapper.time(given.effective_date_time or given.effective_period.start)
     end, window = mapper.time(given.effective_period.end), mapper.window
-    if not (rate and rate.value and PER_TIME.search(rate.unit)) or (
-        end and end < window.measured_since
-    ):
+    if end and end < window.measured_since:
         return
     if start and (end or given.status == "in-progress"):
         start = max(start, window.measured_since)

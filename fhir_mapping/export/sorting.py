@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from fhir_mapping.chart.infusions import drug_in, is_unidentified
+from fhir_mapping.chart.dosage import stated_rate
+from fhir_mapping.chart.infusions import drug_in
 from fhir_mapping.chart.observations import is_of_use
 from fhir_mapping.export.files import MAX_DOCUMENT_BYTES, Piece
 from fhir_mapping.export.merges import Merges
@@ -160,12 +161,13 @@ def _aliases_in(resources: Iterable[fhir.Resource], aliases: dict[str, str]) -> 
 
 
 def _is_another_drug(resource: fhir.Clinical, codes: CodeTable) -> bool:
+    """Any infusion is kept: it may be a vasopressor, and shows that one would have been seen."""
     return (
         isinstance(resource, fhir.MedicationAdministration)
         and resource.medication_reference is None
         and not is_retraction(resource)
+        and not stated_rate(resource.dosage)
         and not drug_in([resource.medication_codeable_concept], codes)
-        and not is_unidentified([resource.medication_codeable_concept], codes)
     )
 
 

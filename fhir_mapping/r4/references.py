@@ -1,7 +1,7 @@
 """Which references are followed. Files, live servers and exports all go by this one table."""
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from fhir_mapping.r4 import resources as fhir
 from fhir_mapping.r4.datatypes import Reference
@@ -24,10 +24,13 @@ def referred_to(*resources: fhir.Resource) -> Iterator[Wanted]:
     """Yield the type of each resource that these need, and the reference to it."""
     for resource in resources:
         for path, kind in FOLLOWED.get(type(resource), {}).items():
-            found: list[Any] = [resource]
-            for name in path.split("."):
-                values = [getattr(each, name) for each in found]
-                found = [each for v in values for each in (v if type(v) is tuple else (v,)) if each]
-            for reference in found:
+            for reference in _at(resource, path):
                 if reference.reference or reference.identifier:
                     yield kind, reference
+
+
+def _at(holder: object, path: str) -> Sequence[Reference]:
+    name, _, rest = path.partition(".")
+    value = getattr(holder, name) or ()
+    values = value if type(value) is tuple else (value,)
+    return [reference for each in values for reference in _at(each, rest)] if rest else values

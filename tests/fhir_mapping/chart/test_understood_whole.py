@@ -311,3 +311,11 @@ def test_two_drains_charted_at_the_same_times_both_count(which):
     assert feature("urine_ml", *(observation("9187-6", 50, "mL") | side for side in sides)) == 100
     assert feature("urine_ml", *(urine(400, 0, 24, **side) for side in sides)) == 800
     assert feature("urine_ml", urine(400, 0, 24), urine(300, 0, 24)) == 700
+
+
+def test_an_export_keeps_the_infusions_that_show_a_vasopressor_would_be_seen():
+    rate = {"rateQuantity": r.quantity(20, "ug/kg/min")}
+    propofol = given(id="p", medicationCodeableConcept={"text": "Propofol"}, dosage=rate)
+    export = r.bundle(r.patient(), r.icu_encounter(end=50), propofol)
+    [[chart]] = read_charts(export, Site(), r.START)
+    assert chart.confirmed == {"vasopressors": "MedicationAdministration/p"}
