@@ -50,7 +50,7 @@ class NoteQueue:
         return self._process.pid
 
     def score(self, note: Note, within_seconds: float) -> Future[NoteScore]:
-        """The job is dropped unless it can begin `within_seconds`."""
+        """A job that has not begun `within_seconds` is dropped. One that has goes on to its end."""
         return self._submit("score", note, score_rank(note), within_seconds)
 
     def attribute_words(self, note: Note) -> Future[WordAttributions]:

@@ -40,7 +40,7 @@ class Job(NamedTuple):
     sent_at: float
     key: Key
     note: Note
-    start_by: float
+    deadline: float
 
 
 class Reply(NamedTuple):
@@ -57,6 +57,7 @@ class JobRunner:
         self.waiting: PriorityQueue[Job] = PriorityQueue()
         self._model, self._send = model, send
         self._begun: list[Job] = []
+        self._usual_seconds = 0.0
         model.before_chunk = self._run_more_urgent
 
     def run_next(self) -> None:
@@ -72,14 +73,23 @@ class JobRunner:
             self._run(job)
 
     def _run(self, job: Job) -> None:
+        if self._would_be_late(job):
+            self._send(Reply(job.key, NoteModelError(TOO_LATE), 0))
+            return
         self._begun.append(job)
         began, result = time.monotonic(), self._result(job)
+        seconds = time.monotonic() - began
         self._begun.pop()
-        self._send(Reply(job.key, result, time.monotonic() - began))
+        if job.rank == 0:
+            self._usual_seconds = seconds
+        self._send(Reply(job.key, result, seconds))
+
+    def _would_be_late(self, job: Job) -> bool:
+        """Without a margin, a long queue would begin each job at its deadline, and all be late."""
+        margin = 0 if self.waiting.empty() else 2 * self._usual_seconds
+        return time.monotonic() + margin > job.deadline
 
     def _result(self, job: Job) -> NoteScore | WordAttributions | NoteModelError:
-        if time.monotonic() > job.start_by:
-            return NoteModelError(TOO_LATE)
         try:
             if job.rank == ATTRIBUTIONS_RANK:
                 assert isinstance(self._model, ClassifierModel)

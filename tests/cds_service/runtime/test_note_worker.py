@@ -2,9 +2,11 @@
 
 from itertools import count
 from math import inf
+from types import SimpleNamespace
 
 import pytest
 
+from cds_service.runtime import note_worker
 from cds_service.runtime.note_worker import ATTRIBUTIONS_RANK, Job, JobRunner, score_rank
 from scoring.chart import Note, Section
 from scoring.notes.link import PublishedLink
@@ -19,9 +21,9 @@ class Process:
         self.model = ClassifierModel("site", "site-test", PublishedLink(), lambda: self._network)
         self._runner = JobRunner(self.model, lambda r: r and self.replies.update({r.key: r.result}))
 
-    def job(self, word, times=1, rank=None, start_by=inf):
+    def job(self, word, times=1, rank=None, deadline=inf):
         note = Note({Section.PRESENT_ILLNESS: f"{word} " * times})
-        return Job(rank or score_rank(note), next(self._order), word, note, start_by)
+        return Job(rank or score_rank(note), next(self._order), word, note, deadline)
 
     def run(self, *jobs):
         for job in jobs:
@@ -71,9 +73,17 @@ def test_a_note_does_not_interrupt_one_of_its_own_length(process):
 
 
 def test_a_job_that_nobody_waits_for_any_longer_is_not_begun(process):
-    process.run(process.job("late", start_by=-inf))
+    process.run(process.job("late", deadline=-inf))
     assert "did not answer in time" in str(process.replies["late"])
     assert process.read == []
+
+
+def test_an_overloaded_model_spends_its_time_on_notes_that_can_be_in_time(process, monkeypatch):
+    a_second_a_chunk = SimpleNamespace(monotonic=lambda: len(process.read))
+    monkeypatch.setattr(note_worker, "time", a_second_a_chunk)
+    deadlines = {"first": 1.5, "doomed": 1.5, "later": 4, "last": 2.5}
+    process.run(*(process.job(word, deadline=when) for word, when in deadlines.items()))
+    assert process.read == ["first", "later", "last"]
 
 
 def test_an_unexpected_error_fails_its_own_job_and_does_not_quote_the_note(process, monkeypatch):
