@@ -30,7 +30,7 @@ from tests.resources import (
     vitals,
 )
 
-SITE = Site()
+SITE = Site(unsupplied=())
 NESTED_BUNDLES = b'{"resourceType":"Bundle","entry":[{"resource":' * 200 + b"null" + b"}]}" * 200
 NESTED_PROVISIONS = json.loads('{"provision":[' * 20 + "]}" * 20)
 PLACES = [location("icu", "ICU"), location("bed", partOf=ref("Location/icu"))]
