@@ -33,7 +33,10 @@ class SentenceEncoder:
         config = json.loads((folder / "config.json").read_bytes())
         self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
         self._width, self._epsilon = config["hidden_size"], config["layer_norm_eps"]
-        self._weights = load_file(folder / "model.safetensors")
+        self._weights = {  # a short text is multiplied faster by a matrix kept in columns
+            name: np.asfortranarray(weight) if name.startswith("encoder.") else weight
+            for name, weight in load_file(folder / "model.safetensors").items()
+        }
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer = TextTokenizer(tokenizer, CLAUSE_TOKENS)
 
