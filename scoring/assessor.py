@@ -85,7 +85,8 @@ class Assessor:
 
     def reusing_notes(self) -> "Assessor":
         """Return an assessor for one thread, which scores a note once for a stay's run of days."""
-        return Assessor(self.models, _LastNoteKept(self.notes))
+        is_off = isinstance(self.notes, NoNoteModel)
+        return self if is_off else Assessor(self.models, _LastNoteKept(self.notes))
 
     def assess(
         self,

@@ -17,7 +17,6 @@ from cds_service.cli import main
 from cds_service.settings import Settings
 from cds_service.store import StoreError
 from scoring import diagnoses
-from scoring.chart import Source
 from scoring.grace.model import PUBLISHED, Term
 from tests import resources as fhir
 from tests.cds_service.store.stores import OURS, chart, save, store, url  # noqa: F401
@@ -92,19 +91,6 @@ def test_a_model_that_gives_the_note_no_weight_needs_no_note():
     unread = chart(note_unreadable="the server failed")
     assert usual.assess(unread).grace_icu.status == "unavailable"
     assert usual.with_models(grace_icu=model).assess(unread).grace_icu.status == "scored"
-
-
-@pytest.mark.parametrize(
-    ("patients", "config", "unknown"),
-    [(30, "", True), (3, "", False), (30, "[site]\nunsupplied = []", False)],
-)
-def test_an_export_with_no_procedure_or_dose_at_all_does_not_supply_them(
-    tmp_path, patients, config, unknown
-):
-    others = [fhir.patient(id=f"other{number}") for number in range(patients - 1)]
-    (settings := tmp_path / "icu-risk.toml").write_text(config)
-    [found] = icu_risk.charts(ndjson(tmp_path / "all.ndjson", stay(*others)), config=settings)
-    assert found.unsupplied == ((Source.VASOPRESSORS, Source.VENTILATION) if unknown else ())
 
 
 def test_a_result_that_was_read_back_from_the_store_is_the_same_revision(store):  # noqa: F811

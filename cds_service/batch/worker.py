@@ -47,7 +47,7 @@ class PatientScorer:
         """An `InputError` is one that every patient would meet."""
         with _one_at_a_time:
             try:
-                assessor = self._assessor
+                assessor = self._assessor.reusing_notes()
                 [patient] = read_charts(packed, self.site, self.now)
                 assessments = list(map(assessor.assess, patient.charts(self.daily)))
                 rows = list(map(self.as_row, assessments))
