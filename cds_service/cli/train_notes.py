@@ -30,6 +30,7 @@ from training.notes.recipe import PAPER_SEARCH, Recipe
 @click.option("--batch-size", type=click.IntRange(1), default=Recipe.batch_size)
 @click.option("--all-stays", is_flag=True, help="Learn from stays outside the paper's cohort too.")
 @click.option("--temporal-from", type=int, metavar="YEAR", help="Leave out this year and later.")
+@click.option("--each-section", is_flag=True, help="Also rank the sections, by a model for each.")
 @with_settings
 def notes(
     settings: Settings, data: tuple[Path, ...], out: Path, search: bool, **recipe: Any
@@ -63,8 +64,14 @@ def starter(data: Path, out: Path) -> None:
 def _show(provenance: dict[str, Any], out: Path) -> None:
     click.echo("Held out: {stays} stays, {deaths} deaths".format(**provenance["measured_on"]))
     for model, figures in provenance["figures"].items():
-        cells = (
-            f"{name} {e.value:.3f} ({e.low:.3f} to {e.high:.3f})" for name, e in figures.items()
-        )
+        cells = (f"{name} {_interval(estimate)}" for name, estimate in figures.items())
         click.echo(f"  {model.replace('_', ' '):16}{'   '.join(cells)}")
+    if "sections" in provenance:
+        click.echo("Fine-tuned on one section, for those with enough deaths:")
+        for section, found in provenance["sections"].items():
+            click.echo(f"  {section:28}auroc {_interval(found['auroc'])}, {found['stays']} stays")
     click.echo(f"{read_manifest(out).link}\nThe rest is in {out / NOTE_MODEL_FILE}")
+
+
+def _interval(estimate: Any) -> str:
+    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"

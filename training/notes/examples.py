@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from scoring.chart import Note
+from scoring.chart import Note, Section
 from scoring.errors import InputError
 from scoring.notes.text import chunks, too_long
 from training.stats.metrics import require_both_outcomes
@@ -39,6 +39,14 @@ def with_chunks(table: pl.DataFrame) -> pl.DataFrame:
     require_both_outcomes(examples.filter("in_cohort")[DIED], "death in GRACE-ICU's cohort")
     refuse_leakage(examples)
     return examples
+
+
+def with_only(examples: pl.DataFrame, section: Section) -> pl.DataFrame:
+    """The examples that have this section, with the chunks of it alone."""
+    texts = examples["note"].struct.field(section.value)
+    alone = [chunks(Note({section: text or ""})) for text in texts]
+    examples = examples.with_columns(chunks=pl.Series(alone, dtype=pl.List(pl.String)))
+    return examples.filter(pl.col("chunks").list.len() > 0)
 
 
 def refuse_leakage(examples: pl.DataFrame) -> None:

@@ -19,8 +19,9 @@ from scoring.errors import InputError
 from scoring.model_folder import fingerprint
 from scoring.notes.classifier import chunk_tokens, first_line, load_tokenizer
 from scoring.notes.folder import NOTE_MODEL_FILE, Manifest, write_manifest
+from scoring.notes.text import PAPER_SECTIONS
 from training.models.provenance import list_stays_seen
-from training.notes.examples import by_chunk, counts, stay_means, with_chunks
+from training.notes.examples import by_chunk, counts, stay_means, with_chunks, with_only
 from training.notes.linking import fit_link, held_out_figures, scores
 from training.notes.recipe import Recipe
 from training.stats import metrics
@@ -65,6 +66,9 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
         "measured_on": counts(test),
         "figures": held_out_figures(test, risks, scores(link, risks)),
     }
+    if recipe.each_section:
+        rate = best.trainer.args.learning_rate
+        provenance["sections"] = _rank_sections(training, test, recipe, rate, checkpoints)
     if best.trainer.is_world_process_zero():
         # The manifest goes first: weights without one would be served under the paper's link.
         write_manifest(out, Manifest(kind=NoteModelKind.SITE, link=link), provenance)
@@ -73,6 +77,29 @@ def fine_tune(table: pl.DataFrame, recipe: Recipe, out: Path) -> dict[str, Any]:
         best.trainer.processing_class.save_pretrained(out)
         shutil.rmtree(checkpoints)
     return provenance
+
+
+def _rank_sections(
+    training: pl.DataFrame, test: pl.DataFrame, recipe: Recipe, rate: float, checkpoints: Path
+) -> dict[str, dict[str, Any]]:
+    """Return the test AUROC of a model fine-tuned on each section alone, the best first.
+
+    A section is left out if too few of the stays that have it ended in death or in survival.
+    """
+    found: dict[str, dict[str, Any]] = {}
+    for section in PAPER_SECTIONS:
+        parts = with_only(training, section), with_only(test, section)
+        if all(
+            min(deaths(part).sum(), (1 - deaths(part)).sum()) >= FEWEST_DEATHS for part in parts
+        ):
+            learned, measured = parts
+            run = _Run(recipe, rate, checkpoints / section.name)
+            run.train(learned)
+            figures = metrics.bootstrap(
+                deaths(measured), run.predict(measured), patients=measured["patient"]
+            )
+            found[section.value] = counts(measured) | {"auroc": figures["auroc"]}
+    return dict(sorted(found.items(), key=lambda item: -item[1]["auroc"].value))
 
 
 def split_patients(table: pl.DataFrame, recipe: Recipe) -> tuple[pl.DataFrame, ...]:

@@ -16,3 +16,5 @@ class Recipe:
     """Learn from stays outside GRACE-ICU's cohort too, which helps when there are few."""
     temporal_from: int | None = None
     """Patients seen in this year or later are left for the study's temporal validation."""
+    each_section: bool = False
+    """Also fine-tune on each section alone, and rank the sections, as in the paper's Fig. 4."""

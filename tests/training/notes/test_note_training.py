@@ -7,6 +7,7 @@ import pytest
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoTokenizer, Trainer
 
+from cds_service.cli.train_notes import _show
 from scoring.chart import Section
 from scoring.errors import InputError
 from scoring.grace.model import AXES, PUBLISHED
@@ -72,6 +73,20 @@ def test_a_real_encoder_learns_and_is_served_by_its_own_link(small_encoder, tmp_
     assert not list(tmp_path.glob("checkpoints*"))
     assert len(stays_seen(tmp_path / "note_model.json")) == 216
     assert "with this hospital's note model" in mortality_card(tmp_path, tmp_path)
+
+
+def test_a_model_for_each_section_ranks_the_sections(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("training.notes.finetune.CHECKPOINTS_PER_RUN", 2)
+    base = str(save_classifier(tmp_path / "base", head=False, num_hidden_layers=1))
+    same_exam = pl.lit("fever").alias(Section.PHYSICAL_EXAM.value)
+    table = stays(240).with_columns(pl.col("note").struct.with_fields(same_exam))
+    recipe = Recipe(base, learning_rates=(1e-2,), each_section=True)
+    provenance = fine_tune(table, recipe, tmp_path / "out")
+    ranked = {section: found["auroc"].value for section, found in provenance["sections"].items()}
+    assert list(ranked) == [Section.CHIEF_COMPLAINT, Section.PHYSICAL_EXAM]
+    assert ranked[Section.CHIEF_COMPLAINT] > 0.9 > ranked[Section.PHYSICAL_EXAM]
+    _show(provenance, tmp_path / "out")
+    assert "physical exam" in capsys.readouterr().out
 
 
 def test_the_search_keeps_the_best_learning_rate(tmp_path):
