@@ -80,9 +80,11 @@ def stated_treatments(note: Note) -> dict[str, str]:
             if name != "code_status" and section in _ALL_BUT_CODE_STATUS_IS_OLD:
                 continue
             if any(stem in lower for stem in treatment.stems):
-                for words, under_way in _statements(text, treatment):
-                    stated[name] = words if under_way else ""
-    return {name: words for name, words in stated.items() if words}
+                for sentence, under_way in _statements(text, treatment):
+                    stated[name] = sentence if under_way else ""
+    return {
+        name: " ".join(text.split())[:QUOTED_CHARACTERS] for name, text in stated.items() if text
+    }
 
 
 def _statements(text: str, treatment: _Treatment) -> list[tuple[str, bool]]:
@@ -103,7 +105,7 @@ def _statements(text: str, treatment: _Treatment) -> list[tuple[str, bool]]:
     ]
     as_written = dict(zip(marked, written, strict=True))
     return [
-        (" ".join(as_written[clause.sentence].split())[:QUOTED_CHARACTERS], found == _UNDER_WAY)
+        (as_written[clause.sentence], found == _UNDER_WAY)
         for clause in asserted_clauses(marked, about=_MARK)
         for found in _MARK.findall(clause.text)
     ]

@@ -38,7 +38,7 @@ CASE_COLUMNS: dict[str, pl.DataType] = {
 DESCRIPTION = CASE_COLUMNS | {
     **dict.fromkeys(("readable", "note_readable", "grace_scorable", "plos_scorable"), pl.Boolean()),
     "exclusions": pl.List(pl.String()),
-    "note": pl.Struct({section.value: pl.String() for section in Section}),
+    **dict.fromkeys(("note", "icu_note"), pl.Struct({s.value: pl.String() for s in Section})),
 }
 """The columns that describe a stay. All others are numbers, null where `day_one` has none."""
 
@@ -67,10 +67,17 @@ def with_features(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
 
 
 def notes_of(table: pl.DataFrame) -> list[Note | None]:
+    def note(texts: dict[str, str | None], icu_note: Note | None = None) -> Note:
+        return Note({Section(name): text for name, text in texts.items() if text}, (), icu_note)
+
     return [
-        Note({Section(name): text for name, text in note.items() if text}) if note else None
-        for note in table["note"]
+        note(texts, note(icu) if icu else None) if texts else None
+        for texts, icu in table.select("note", "icu_note").iter_rows()
     ]
+
+
+def _texts(note: Note | None) -> dict[str, str | None] | None:
+    return {section.value: note.sections.get(section) for section in Section} if note else None
 
 
 def describe(case: Case) -> dict[str, object]:
@@ -121,7 +128,8 @@ def _row(case: Case, conventions: Conventions) -> dict[str, object]:
         "readable": chart.unreadable is None,
         "grace_scorable": bool(grace),
         "plos_scorable": too_little_measured(features) is None,
-        "note": chart.note and {name.value: text for name, text in chart.note.sections.items()},
+        "note": _texts(chart.note),
+        "icu_note": _texts(chart.note and chart.note.icu_note),
         "saps_ii_measured": sum(p is not None for p in saps_ii.physiology(features).values()),
         **{name: feature.value for name, feature in features.items()},
         **grace,

@@ -116,6 +116,9 @@ Mother is unwell. She had {}.
 F/H: {}.
 Initial c/f {} but MRI was negative.
 Pertinent negatives include {}.
+Initially thought to be {}.
+{} may follow.
+He remains for CPR and treatment of {}.
 That stay was complicated by {}.\
 """.splitlines()
 SET_ASIDE += ["Family:\n- {}", "Inactive issues:\n# {}"]
@@ -136,6 +139,11 @@ Gout (no flare), {}.
 {} cannot be ruled out.
 Concern for {}.
 High-risk {}.
+History limited by {}.
+Well until two days prior, then {}.
+No pulse at the wrist, {}.
+{} needing 2000 mL of saline.
+Had no fever and was in {}.
 {} for 2/52, pain 10/10.
 82M with h/o CHF, gout in 2015, and COPD who presents with {}.
 History of gout, now with {}.
@@ -183,5 +191,9 @@ We are treating her for {}.
 The outside hospital diagnosed {}.
 It is a clear case of {}.
 He had {} this morning.
+The tests that were sent showed {}.
+The diagnosis is {}.
+Her symptoms are the picture of {}.
+Fluids are running because of {}.
 Her {} is being treated.\
 """.splitlines()

@@ -1,9 +1,15 @@
+import sys
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scoring.chart import Note, Section
+from scoring.notes import mentions
 from scoring.notes.assertions import CLAUSE_WORDS, asserted_clauses
 from scoring.notes.sentences import sentences
+from scoring.notes.treatments import stated_treatments
 from tests.scoring.notes.frames import ASSERTED, SET_ASIDE
 
 
@@ -45,6 +51,35 @@ def test_what_introduces_the_patient_is_background_only_if_something_else_brings
 )
 def test_sentences(text, expected):
     assert sentences(text) == expected
+
+
+@pytest.mark.parametrize("unit", ["sepsis; ", "no sepsis but s/p CABG, ", "DNR ", "in 2015, "])
+def test_the_work_on_one_long_line_grows_only_with_its_length(unit, monkeypatch):
+    """Work is counted as calls, each with the length of any long text that it is made on."""
+
+    def work(characters):
+        text, total = unit * (characters // len(unit)), 0
+
+        def count(frame, event, function):
+            nonlocal total
+            owner = getattr(function, "__self__", None)
+            total += 1 + (len(owner) // 100 if isinstance(owner, str) else 0)
+
+        def search(sentence):
+            nonlocal total
+            total += len(sentence)
+
+        monkeypatch.setattr(mentions, "_JUST_OPERATED", SimpleNamespace(search=search))
+        note = Note({Section.PRESENT_ILLNESS: text})
+        sys.setprofile(count)
+        try:
+            mentions.main_reason(note, lambda texts: [{"heart-surgery": 1}] * len(texts), {})
+            stated_treatments(note)
+        finally:
+            sys.setprofile(None)
+        return total
+
+    assert work(49_000) < 11 * work(4_900)
 
 
 WORDS = ("no", "if", "was", "ruled out", "father", "in 2015", "and", "but", "admitted", "shock")

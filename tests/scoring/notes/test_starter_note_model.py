@@ -106,6 +106,7 @@ LONG_STORY = (
         (LONG_STORY, None),
         ("CC: Chest pain\nHPI: He had a stroke 4/96.", "chest-pain"),
         ("CC: Fall\nHPI: She fell at home and has a broken hip.", "trauma"),
+        ("CC: Fall\nA/P: Mechanical fall with traumatic left hip fracture.", "trauma"),
         ("A/P:\n1. Chronic kidney disease stage 4.\n2. Acute heart failure.", "heart-failure"),
         ("A/P:\n1. Chronic renal failure.\n2. Acute heart failure.", "heart-failure"),
         (

@@ -3,6 +3,8 @@
 The labels were fixed before the starter read the text. A case report is named by its id, and
 a MIMIC-III admission diagnosis by a hash. A report with no label is left out: in it, intubation is
 for a planned operation, or intensive care is someone else's. `none` means that no reason is given.
+
+`pytest -s` prints the figures. None is a target, so that nothing is tuned to this text.
 """
 
 import csv
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 
 from scoring.chart import Note, Section
@@ -81,12 +84,9 @@ def figures(reads):
     }
 
 
-def test_the_right_group_is_first_and_grave_reasons_rank_above_mild_ones():
-    model = starter()
-    reads = {source: read_all(model, source) for source in ("case-reports", "mimic-iii")}
-    reads["both"] = [*reads["case-reports"], *reads["mimic-iii"]]
-    found = {source: figures(each) for source, each in reads.items()}
-    print(*found.items(), sep="\n")
-    assert found["both"]["right group"] >= 0.8 * found["both"]["texts"]
-    assert found["case-reports"]["right group"] >= 0.75 * found["case-reports"]["texts"]
-    assert all(each["auroc"] >= 0.9 for each in found.values())
+@pytest.mark.parametrize("source", ["case-reports", "mimic-iii"])
+def test_grave_reasons_score_higher_than_mild_ones_and_not_by_chance(source):
+    reads = read_all(starter(), source)
+    print(source, figures(reads))
+    grave, mild = ([r.score for r in reads if r.right[0] in kind] for kind in (GRAVE, MILD))
+    assert mannwhitneyu(grave, mild, alternative="greater").pvalue < 0.05
