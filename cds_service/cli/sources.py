@@ -51,6 +51,7 @@ class Source:
         from training.reports.report import Caution
         from training.site.registry import Registry
         from training.site.sample import Sample
+        from training.site.targets import with_outcomes
         from training.tables.assessed import assessed_table
 
         registry = Registry.read(self.outcomes) if self.outcomes else None
@@ -70,7 +71,8 @@ class Source:
         levels = {risk: self.settings.cards.warning_level(risk) for risk in RISKS}
         sample = Sample.of(name, table, levels, self.resamples, self.daily)
         table, remarks = registry.applied_to(sample.table) if registry else (sample.table, [])
-        return replace(sample, table=table, remarks=[*map(Caution, problems), *remarks])
+        remarks = [*map(Caution, problems), *remarks]
+        return replace(sample, table=with_outcomes(table), remarks=remarks)
 
     @property
     def has_dates(self) -> bool:

@@ -67,7 +67,8 @@ def _describe(risk: Risk, service: Service) -> ModelAttributes:
     served = own or bundled
     bundled_version = bundled.model["version"] if bundled else PUBLISHED.version
     provenance = served.provenance if served else {}
-    is_ours = bundled_version in (versions[risk.key], provenance.get("recalibrates"))
+    ours = {bundled_version, PUBLISHED.version}
+    is_ours = not ours.isdisjoint((versions[risk.key], provenance.get("recalibrates")))
     calibrated = service.assessor.models[risk.key].calibrated
     facts = {
         "version": versions[risk.key],

@@ -16,8 +16,8 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, RefusedError, UnavailableError
 from fhir_mapping.site import Site
 from fhir_mapping.stays.follow_up import FollowUp, follow_up
-from fhir_mapping.stays.outcomes import Outcome
 from scoring.chart import Chart
+from scoring.risk import Outcome
 
 AT_A_TIME = 100
 _NOT_READ = FollowUp(Outcome(None, None, None), in_hospital=True, ethnicity="")

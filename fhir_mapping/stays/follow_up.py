@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from fhir_mapping.r4.record import Record
 from fhir_mapping.site import Site
-from fhir_mapping.stays.outcomes import Outcome, hospital_encounter, outcome
+from fhir_mapping.stays.outcomes import hospital_encounter, outcome
 from scoring.chart import Stay
+from scoring.risk import Outcome
 
 _US_CORE_ORIGIN = ("us-core-race", "us-core-ethnicity")
 

@@ -1,7 +1,6 @@
 """How a stay ended, from a patient's FHIR record. What is not yet known is None."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,17 +16,12 @@ from fhir_mapping.terminology.answers import SILENT
 from fhir_mapping.terminology.concepts import SYSTEMS
 from scoring.chart import DAY, Stay
 from scoring.plos.model import PROLONGED_DAYS
+from scoring.risk import Outcome
 
 CLERICAL_SLACK = timedelta(hours=1)
 """A death and the discharge that follows from it are timed by different people."""
 NO_DISPOSITION = CodeableConcept(text="(none)")
 """Stands for a missing disposition, so that a site can map that too."""
-
-
-class Outcome(NamedTuple):
-    died_in_hospital: bool | None
-    died_in_icu: bool | None
-    icu_days: float | None
 
 
 def outcome_of(

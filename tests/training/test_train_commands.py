@@ -6,14 +6,14 @@ import pytest
 from click.testing import CliRunner
 
 from cds_service.cli import main
-from scoring.assessment import GraceScore, PlosScore
+from scoring.assessment import GraceScore
 from scoring.chart import Note, Section
 from scoring.errors import InputError
+from scoring.grace.model import PUBLISHED
 from scoring.models import load_assessor
 from scoring.notes import load_note_model
 from tests.note_models import save_classifier, starter
 from tests.parts import open_data
-from tests.training.demos import demo_cases
 from training import datasets
 from training.notes import reason_reader
 from training.studies.plos import nested, selection
@@ -27,7 +27,8 @@ def run(*arguments):
 
 def test_the_bundled_models_are_rebuilt_as_a_folder_that_serves(monkeypatch, tmp_path):
     starter()
-    cases = demo_cases("eicu-demo")[::6]
+    every_day = datasets.read_cases(open_data("eicu-demo"), last_day=2)
+    cases = [case for case in every_day if case.died_in_hospital or int(case.stay) % 7 == 0]
     monkeypatch.setattr(datasets, "read_cases", lambda *_: cases)
     monkeypatch.setattr(nested, "OUTER_FOLDS", 2)
     monkeypatch.setattr(selection, "INNER_FOLDS", 2)
@@ -40,13 +41,14 @@ def test_the_bundled_models_are_rebuilt_as_a_folder_that_serves(monkeypatch, tmp
         load_assessor(tmp_path, load_note_model(tmp_path)),
         load_assessor(None, starter()),
     )
-    assert all(rebuilt.versions[name] != shipped.versions[name] for name in ("plos", "note"))
+    assert all(rebuilt.versions[name] != shipped.versions[name] for name in rebuilt.versions)
     assessments = (rebuilt.assess(case.chart) for case in cases if case.chart.note)
     scored = next(each for each in assessments if isinstance(each.grace_icu, GraceScore))
     assert scored.grace_icu.note.model == "starter"
     assert rebuilt.notes.reasons == shipped.notes.reasons
     assert rebuilt.notes.score(Note({Section.CHIEF_COMPLAINT: "DKA"})).reason == "ketoacidosis"
-    assert isinstance(scored.plos, PlosScore)
+    assert [list(link.intercepts) for link in rebuilt.grace_icu.links] == [[2]]
+    assert rebuilt.grace_icu.nomogram == PUBLISHED.nomogram
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,11 @@ class Recalibration:
 
 def calibrate(sample: Sample, served: Models, out: Path, today: date) -> Report:
     """Write the new folder's models. One that is refused stays as it was served."""
-    refusals = {risk: reason for risk in RISKS if (reason := guards.refusal(sample, risk))}
+    causes = {
+        risk: guards.refusal(sample, risk) if risk in REFITS else "its model has no refit"
+        for risk in RISKS
+    }
+    refusals = {risk: cause for risk, cause in causes.items() if cause}
     refused = {risk: f"{risk.model} was not recalibrated" for risk in refusals}
     if len(refusals) == len(RISKS):
         raise sample.refusal(f"{refused[risk]}: {reason}" for risk, reason in refusals.items())

@@ -51,7 +51,9 @@ def sample_report(
                 _inputs(validation.table),
                 conventions_table({sample.name: validation.table}, nomogram, sample.resamples),
             ]
-        sections.append(ReportSection(risk.outcome, [*blocks, TARGETS[risk].paper]))
+        sections.append(
+            ReportSection(risk.outcome, [*blocks, *filter(None, [TARGETS[risk].paper])])
+        )
         remarks += served.cautions(risk, validation.table)
         if candidate:
             new = f"{risk.key}_candidate"

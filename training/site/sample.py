@@ -10,16 +10,17 @@ from sklearn.isotonic import IsotonicRegression
 
 from scoring.assessment import Status
 from scoring.errors import InputError
+from scoring.risk import Outcome
 from scoring.risks import MORTALITY, RISKS, Risk
 from training.reports.by_day import DAY_ONE
 from training.reports.report import Caution
 from training.reports.validation import Validation, WarningLevel
-from training.site.targets import TARGETS
+from training.site.targets import TARGETS, with_outcomes
 from training.stats.metrics import means_differ
 from training.stats.regression import logit
 from training.tables.cohorts import Cohort, Rule, select
 from training.tables.columns import DIED, admitted
-from training.tables.stays import PROLONGED, SHIFTED_DATE, with_features
+from training.tables.stays import SHIFTED_DATE, with_features
 
 MOST_AWAITED = 0.05
 """Deaths and short stays end first, so a day with more outcomes still to come is biased."""
@@ -32,7 +33,7 @@ MOST_LACKING_DATA = 0.2
 NOT_ENOUGH_DATA, UNKNOWN = "Not enough data", "Outcome unknown"
 DIED_IN_ICU = Rule("Died in ICU", pl.col("died_in_icu").ne_missing(True))
 
-_OUTCOMES = (DIED, "died_in_icu", "icu_days", PROLONGED)
+_OUTCOMES = list(dict.fromkeys([*Outcome._fields, *(each.outcome for each in TARGETS.values())]))
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Sample:
         resamples: int,
         daily: bool = False,
     ) -> Self:
+        days = with_outcomes(days)
         first, later = days.filter(day=1), days.filter(pl.col("day") > 1)
         return cls(name, first, levels, resamples, later=later if daily else None)
 
@@ -187,6 +189,15 @@ class Sample:
             if step.excluded > MOST_LACKING_DATA * (due := step.excluded + step.remaining):
                 lacks = f"{risk.model} has no risk for {step.excluded:,} of {due:,} eligible stays"
                 yield Caution(f"{lacks}. {step.reason}.")
+            scored, ranged = (
+                self.table[column].count() for column in (risk.key, f"{risk.key}_low")
+            )
+            if ranged > MOST_LACKING_DATA * scored:
+                yield Caution(
+                    f"{risk.model} is in doubt for {ranged:,} of {scored:,} scored stays, whose "
+                    "cards give a range. It is measured by the rows that could be read; "
+                    "icu-risk doctor says what to map, or to declare in site.unsupplied."
+                )
             if reason := self.bias_from_unknown(risk):
                 yield Caution(f"For {risk.model}, {reason}.")
 

@@ -46,6 +46,7 @@ def _rows(sample: Sample, others: Sequence[str]) -> pl.DataFrame:
         "icu_days",
         pl.col("admitted").cast(pl.String),
         *scores,
+        *(f"{risk.key}_{end}" for risk in RISKS for end in ("low", "high")),
         "day",
         "year",
         "group",

@@ -51,9 +51,12 @@ def _row(case: Case, assessor: Assessor | None, candidate: Assessor | None) -> d
     }
     for risk in RISKS:
         score = risk.score_in(assessment)
+        doubt = None if isinstance(score, Unscored) else score.doubt
         note = f", note model {assessment.models['note']}" if risk is MORTALITY else ""
         row |= {
             risk.key: _risk(score),
+            f"{risk.key}_low": doubt and doubt.low,
+            f"{risk.key}_high": doubt and doubt.high,
             f"{risk.key}_status": score.status.value,
             f"{risk.key}_reason": score.reason if isinstance(score, Unscored) else None,
             f"{risk.key}_version": assessment.models.get(risk.key, "") + note,

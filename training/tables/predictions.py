@@ -10,6 +10,7 @@ import polars as pl
 
 from scoring.errors import InputError
 from scoring.grace.model import AXES
+from scoring.risks import RISKS
 from scoring.spreadsheet import CsvRow, column_name, read_rows
 from training.reports.subgroups import BANDS, NAMED
 from training.tables import cells
@@ -18,7 +19,9 @@ SEXES = {"f": "female", "m": "male"}
 NOT_RISKS = {"", "stay", "patient", "hospital", "year", "admitted", "fold", "set", "outcome"}.union(
     BANDS, NAMED, ("died_in_hospital", "died_in_icu", "icu_days", "prolonged")
 )
-_IN_A_FILE_OF_STAYS = {*AXES, "day", "group", "saps_ii", "authors_gcs", "authors_charlson"}
+_IN_A_FILE_OF_STAYS = {*AXES, "day", "group", "saps_ii", "authors_gcs", "authors_charlson"}.union(
+    f"{risk.key}_{end}" for risk in RISKS for end in ("low", "high")
+)
 """Numbers that `evaluate --stays` writes. In anyone else's file, such a name may be a model's."""
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?(e[+-]?\d+)?\s?%?", re.IGNORECASE)
 

@@ -43,11 +43,11 @@ def monitor(folder, *options, server=None, command="monitor", **variables):
     )
 
 
-def charts(resources, unsupplied=()):
+def charts(resources, unsupplied=(), daily=False):
     patients = read_charts(
         bundle(*LOCATIONS, *resources), Site(unsupplied=unsupplied), datetime.now(UTC)
     )
-    return [chart for patient in patients for chart in patient]
+    return [chart for patient in patients for chart in patient.charts(daily)]
 
 
 def score_and_show(folder, base, resources):
@@ -82,7 +82,7 @@ def test_calibration_inputs_and_cards_are_reported_by_month(tmp_path, server):
     assert (march["Stays"], march["Events"]) == (20, deaths)
     assert march["Observed / expected"]["value"] == approx(deaths / sum(risks[:20]))
     assert (april["Scored"], april["Stays"]) == (20, 0)
-    assert "Race and ethnicity: Asian" in rows(tmp_path, "pLOS", "Subgroups")
+    assert rows(tmp_path, "pLOS", "Subgroups") == {}  # each is too small to show
     for title, shown, overridden in (("Warning cards", 4, 4), ("Info cards", 16, 0)):
         cards = rows(tmp_path, "Cards", title)["2024-03"]
         assert (cards["Shown"], cards["Overridden"]) == (shown, overridden)
@@ -92,6 +92,22 @@ def test_calibration_inputs_and_cards_are_reported_by_month(tmp_path, server):
     still_in = sum(stay.start + stay.hospital_hours > NOW for stay in APRIL)
     assert sum("/Patient/" in line for line in server.requests_seen()) == still_in
     assert (later.exit_code, list(rows(tmp_path, "GRACE-ICU", "By period"))) == (0, ["2024 Q2"])
+
+
+def test_stored_later_days_are_reported_with_one_read_of_each_outcome(tmp_path, server):
+    resources = [row for stay in MARCH for row in record(stay, daily=True)]
+    server.load([*LOCATIONS, *(row for row in resources if row["resourceType"] != "Observation")])
+    with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store, store.write() as tx:
+        for chart in charts(resources, daily=True):
+            tx.assessments.save(Scope(SITE, server.base), chart, ASSESSOR.assess(chart))
+    server.requests_seen()
+
+    monitor(tmp_path, "--daily", server=server)
+
+    assert sum("/Patient/" in line for line in server.requests_seen()) == len(MARCH)
+    third = rows(tmp_path, "Later days", "By ICU day")["Day 3"]
+    still_in = [stay for stay in MARCH if stay.icu_hours >= 72]
+    assert (third["Stays"], third["Events"]) == (len(still_in), sum(s.died for s in still_in))
 
 
 def test_a_survival_that_the_first_release_stored_is_read_again(tmp_path, server):

@@ -220,7 +220,7 @@ def in_order(cases):
 def test_every_day_has_the_same_features_from_tables_as_from_fhir(
     from_tables, from_fhir, conventions
 ):
-    assert [sum(c.chart.day == day for c in from_tables) for day in (1, 2)] == [136, 0]
+    assert [sum(c.chart.day == day for c in from_tables) for day in (1, 2)] == [136, 72]
     assert sum(len(values(case)) for case in from_tables) > 136 * 200
     for tables, fhir in zip(in_order(from_tables), in_order(from_fhir), strict=True):
         assert values(tables, conventions) == values(fhir, conventions), tables.stay

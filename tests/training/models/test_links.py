@@ -2,8 +2,11 @@
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 from pytest import approx
 
+from scoring.grace.model import PUBLISHED
+from scoring.risks import MORTALITY
 from tests.training.studies.grace.test_grace_study import synthetic_cohort
 from training.models import links
 from training.models.nomogram import PAPER, columns
@@ -51,3 +54,9 @@ def test_a_patient_s_outcome_moves_none_of_their_held_out_risks(monkeypatch):
     before, after = (links.held_out_risks(PAPER, each) for each in (table, flipped))
     assert list(before[:2]) == list(after[:2])
     assert list(before) != list(after)
+
+
+def test_the_bundled_file_is_the_published_model_with_links_for_its_own_cohort_alone():
+    served = MORTALITY.load(None)
+    assert replace(served, version=PUBLISHED.version, links=()) == PUBLISHED
+    assert [(link.group, link.calibrated) for link in served.links] == [((), False)]

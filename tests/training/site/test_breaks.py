@@ -19,6 +19,7 @@ def month(number, seed, stays=120, risk_shift=0.0, outcome_shift=0.0, **columns)
     usual = {
         "period": f"{number:02}",
         "admitted": date(2024 + number // 12, number % 12 + 1, 1),
+        "group": "",
         "in_hospital": False,
         "died_in_hospital": events,
         "died_in_icu": False,

@@ -160,11 +160,19 @@ def listed(tmp_path, *options):
     return stay_rows(tmp_path) if (tmp_path / "stays.csv").exists() else result.said
 
 
-def test_a_model_that_scores_nobody_opens_the_report_with_the_cause(tmp_path):
+def test_risks_that_are_mostly_in_doubt_open_the_report_with_a_caution(tmp_path):
     data = export(tmp_path / "export.ndjson", FEW)
     said = run("evaluate", data, "--out", tmp_path, ICU_RISK_SITE__UNSUPPLIED=None).said
+    assert "pLOS is in doubt for 30 of 30 scored stays" in said
+
+
+def test_a_model_that_scores_nobody_opens_the_report_with_the_cause(tmp_path):
+    data = export(tmp_path / "export.ndjson", FEW)
+    said = run(
+        "evaluate", data, "--out", tmp_path, ICU_RISK_SITE__UNSUPPLIED='["ventilation"]'
+    ).said
     assert "pLOS has no risk for 30 of 30 eligible stays" in said
-    assert 'set site.unsupplied to ["ventilation"]' in said
+    assert "does not supply ventilation" in said
 
 
 def test_a_damaged_export_is_refused(tmp_path):
@@ -240,9 +248,9 @@ def test_a_cohort_is_those_whom_the_service_scores():
     measured = (lambda case: case.died_in_hospital is not None), (lambda c: c.died_in_icu is False)
     for risk, has_outcome in zip(RISKS, measured, strict=True):
         assert dict(sample.cohort(risk).table["stay", risk.key].rows()) == {
-            case.stay: risks[risk].risk
+            case.stay: risks[risk.key].risk
             for case, risks in scores
-            if isinstance(risks[risk], RiskScore) and has_outcome(case)
+            if isinstance(risks[risk.key], RiskScore) and has_outcome(case)
         }
     assert sample.is_research_data
     assert sample.facts()["Patients"].endswith(f"in {len({c.hospital for c in cases})} hospitals")
