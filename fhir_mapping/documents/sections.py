@@ -34,6 +34,8 @@ class _Heading(NamedTuple):
 _AN_EXAM = Meaning(Section.PHYSICAL_EXAM, Fit.LOOSE)
 _AN_IMPRESSION = Meaning(Section.ASSESSMENT, Fit.LOOSE)
 _AFTER_A_COURSE = (Section.ASSESSMENT, Section.PLAN, Boundary.HINDSIGHT)
+_LIST_OF_PROBLEMS = re.compile(r"^diagnos[ie]s$|problem", re.IGNORECASE)
+"""Epic opens a history or an assessment with such a heading."""
 _ADJOINING = len("\n\n")
 _HL7_LINE_BREAK = re.compile(r"\\(?:\.br|\.sp ?\d?|X0D|X0A|X0D0A)\\", re.IGNORECASE)
 _OF_A_WOUND = re.compile(
@@ -158,9 +160,11 @@ def _is_inside(heading: _Heading, outer: _Heading, before_history: bool) -> bool
     if within is Section.PRESENT_ILLNESS and before_history and not heading.alone:
         # The story of the emergency visit lists what was found there, and then goes on.
         return heading.opens in (Boundary.VITALS, Boundary.RESULTS) or heading.meaning == _AN_EXAM
-    if within is Section.PAST_HISTORY and heading.start - outer.end <= _ADJOINING:
-        # Epic's history is a table whose first column is headed "Diagnosis".
-        return heading.name.lower() in ("diagnosis", "diagnoses", "problems", "problem list")
+    opens_a_list = heading.start - outer.end <= _ADJOINING and _LIST_OF_PROBLEMS.search(
+        heading.name
+    )
+    if opens_a_list and within in (Section.PAST_HISTORY, Section.ASSESSMENT):
+        return True
     if heading.opens is Boundary.VITALS:
         return within is Section.PHYSICAL_EXAM
     # A plan has lines like "Medications: start heparin", and ends in "cc: Dr A".

@@ -21,7 +21,7 @@ class Clause(NamedTuple):
     sentence: str
     """As written."""
     background: bool
-    """It introduces the patient, like "with COPD" in "a man with COPD presents with ..."."""
+    """It is chronic, or only introduces the patient, as in "a man with COPD presents with ..."."""
     affirmed: bool
     """Its words say that this is so, as "admitted with" and "CT shows" do."""
 
@@ -45,6 +45,7 @@ _NAMES_SOMETHING = re.compile(
 )
 _CAUSE = re.compile(r"(?<!sepsis)(?<!shock) (?=(?:2/2|due to|secondary to|c/b) )", re.IGNORECASE)
 """An illness and its cause are read apart, or one can hide the other. Sepsis keeps its source."""
+_CHRONIC = re.compile(r"[\d. ]*+chronic (?!.*(?:acute|exacerb|decomp|subdural))", re.IGNORECASE)
 _PLURAL = re.compile(r"\b(?:were|are|have|all|both)\b", re.IGNORECASE)
 _PRONOUN = re.compile(r"(?:this|that|it|these|they|both|all)\b", re.IGNORECASE)
 
@@ -168,7 +169,7 @@ def _clauses(sentence: str, phrases: list[_Phrase]) -> Iterator[Clause]:
             texts = [part.strip(" ,;:.(-#*•") for part in parts]
             affirmed = affirms(" ".join(texts))
             for text in filter(_NAMES_SOMETHING.search, texts):
-                yield Clause(text, sentence, background, affirmed)
+                yield Clause(text, sentence, background or bool(_CHRONIC.match(text)), affirmed)
 
 
 def _joined(phrases: list[_Phrase]) -> Iterator[str]:

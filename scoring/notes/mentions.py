@@ -6,7 +6,7 @@ a symptom, a complication or nothing.
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from scoring.chart import Note, Section
@@ -22,6 +22,7 @@ LEADING_SENTENCES = 3
 UNSURE, SURE = 0.3, 0.6
 """A mention does not count up to the first probability, and counts in full from the second."""
 
+_ADMITTED = re.compile(r"\b(?:admitted|found to have|diagnosed)\b", re.IGNORECASE)
 _JUST_OPERATED = re.compile(
     r"\b(?:pod|post-? ?op|pacu|theatre|operating|under(?:went|going)|performed|taken|went|emergen"
     r"|urgent|today|tonight|yesterday|now|this (?:morning|afternoon|evening)|arrive)"
@@ -37,6 +38,7 @@ class Mention(NamedTuple):
     reason: str
     certainty: float
     clause: Clause
+    section: Section
 
     @property
     def precedence(self) -> int:
@@ -46,24 +48,33 @@ class Mention(NamedTuple):
 def main_reason(note: Note, read: ClauseReader, weights: Mapping[str, float]) -> Mention | None:
     """`weights` say which of two reasons is the graver."""
     found = None
-    for mention in chain(_summarised(note, read), _told(note, read)):
-        if found is None or _explains(mention, found, weights):
+    for mention in _summarised(note, read):
+        if found is None or _replaces(mention, found, weights):
             found = mention
-        if found.precedence >= DIAGNOSIS and found.certainty == 1:
-            break
+    if found and found.precedence >= DIAGNOSIS and found.certainty == 1:
+        return found
+    for mention in _told(note, read):
+        if found is None or _replaces(mention, found, weights):
+            found = mention
     return found
 
 
-def _explains(mention: Mention, found: Mention, weights: Mapping[str, float]) -> bool:
+def _replaces(mention: Mention, found: Mention, weights: Mapping[str, float]) -> bool:
     """A symptom gives way to any illness, but a complication only to a graver diagnosis."""
     if mention.certainty < 1:
         return False
-    if mention.reason == found.reason:
+    if mention.reason == found.reason or found.clause.background:
+        return True
+    if mention.reason == "cardiac-arrest" and mention.section in SUMMARIES:
         return True
     if REASONS[mention.reason].group == "surgery" or found.precedence >= DIAGNOSIS:
         return False
     if found.precedence < COMPLICATION:
         return mention.precedence >= COMPLICATION
+    # An assessment's author knew the story, but a consultant writes only of the complication.
+    overrules = found.section is Section.ASSESSMENT and mention.section is not Section.ASSESSMENT
+    if overrules and not _ADMITTED.search(mention.clause.text):
+        return False
     return mention.precedence >= DIAGNOSIS and weights[mention.reason] > weights[found.reason]
 
 
@@ -72,13 +83,13 @@ def _summarised(note: Note, read: ClauseReader) -> Iterator[Mention]:
     for section in SUMMARIES:
         by_sentence = groupby(_clauses(note, section), lambda clause: clause.sentence)
         for _, clauses in islice(by_sentence, LEADING_SENTENCES):
-            yield from _mentions(list(clauses), read, section is Section.CHIEF_COMPLAINT)[:1]
+            yield from _mentions(list(clauses), read, section)[:1]
 
 
 def _told(note: Note, read: ClauseReader) -> Iterator[Mention]:
     """Yield only what the story affirms, since no list of cues holds every way to deny."""
     clauses = [clause for section in STORIES for clause in _clauses(note, section)]
-    mentions = _mentions([clause for clause in clauses if clause.affirmed], read, False)
+    mentions = _mentions([clause for clause in clauses if clause.affirmed], read, STORIES[0])
     yield from (each for each in mentions if each.certainty == 1 or each.clause.background)
 
 
@@ -86,16 +97,17 @@ def _clauses(note: Note, section: Section) -> list[Clause]:
     return asserted_clauses(sentences(note.sections.get(section, "")))
 
 
-def _mentions(clauses: Sequence[Clause], read: ClauseReader, is_complaint: bool) -> list[Mention]:
+def _mentions(clauses: Sequence[Clause], read: ClauseReader, section: Section) -> list[Mention]:
     """Return the reasons that the clauses name, the one that takes precedence first."""
     if not clauses:
         return []
     # An operation that is only named, as in "CAD s/p CABG", is nearly always an old one.
     written = {clause.sentence for clause in clauses}
+    is_complaint = section is Section.CHIEF_COMPLAINT
     operated = written if is_complaint else set(filter(_JUST_OPERATED.search, written))
     read_as = zip(clauses, read([clause.text for clause in clauses]), strict=True)
     mentions = [
-        Mention(key, _certainty(probability, clause), clause)
+        Mention(key, _certainty(probability, clause), clause, section)
         for clause, reasons in read_as
         for key, probability in reasons.items()
         if probability > UNSURE and (REASONS[key].group != "surgery" or clause.sentence in operated)

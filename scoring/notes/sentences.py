@@ -16,8 +16,8 @@ _BREAK = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _UNFINISHED = re.compile(
-    r"(?:[,:/]|\b(?:an?|the|of|for|with|without|and|or|no|not|to|in|had|has|was|denies|out|h/o|hx"
-    r"|r/o|prior|previous|known|if|includes?|including))\s*$",
+    r"(?:[,:/]|(?<!: )\b(?:an?|the|of|for|with|without|and|or|no|not|to|in|had|has|was|denies|out"
+    r"|h/o|hx|r/o|prior|previous|known|if|includes?|including))\s*$",
     re.IGNORECASE,
 )
 _FULL_LINE = 55

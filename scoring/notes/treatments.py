@@ -50,7 +50,7 @@ _TREATMENTS = {
         under_way=r"(?:(?:code status\W{0,3}(?:is |of )?|(?:wish|want)\w* to (?:be|remain) )\s*)?"
         r"(?:dnr|dnar|dnacpr|do[- ]not[- ](?:attempt )?resuscitat\w+|not for (?:cpr|resus\w*)"
         r"|no cpr(?! (?:was|given|needed|required|performed))|cmo"
-        r"|comfort (?:care|measures only|focused care))",
+        r"|comfort (?:care|measures only|focused care))(?! (?:\w+ )?(?:discuss|declin|offer))",
         ended=r"(?:code status\W{0,3}(?:is )?\s*)?full code|code status\W{0,3}\s*full"
         r"|(?:dnr|dnar) (?:\w+ ){0,2}(?:revoked|rescinded|reversed|suspended)",
     ),

@@ -61,6 +61,8 @@ def test_what_is_under_way(text, expected):
         "Given epinephrine 0.3 mg IM.",
         "On levothyroxine and levofloxacin.",
         "Full code.",
+        "Intubated: no\nDNR: no",
+        "DNR was discussed.",
         "He is not DNR.",
         "Husband is DNR.",
         "Will discuss DNR with the family.",
