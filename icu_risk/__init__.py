@@ -1,4 +1,4 @@
-"""ICU risk for notebooks and scripts. `docs/python.md` shows it in use."""
+"""ICU risk for notebooks and scripts. `docs/batch.md` shows it in use."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

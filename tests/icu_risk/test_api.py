@@ -16,7 +16,7 @@ from tests import resources as fhir
 from tests.training.datasets.synthetic_tables import EICU, unit, write_tables
 from tests.training.stats.test_metrics import sample
 
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/batch.md").read_text(encoding="utf-8")
 BUNDLE = fhir.bundle(fhir.patient(), fhir.icu_encounter(end=50), *fhir.vitals())
 
 
@@ -27,8 +27,8 @@ def blocks(language):
 @pytest.mark.slow
 def test_the_manuals_page_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    [command] = blocks("sh")
-    assert CliRunner().invoke(main, shlex.split(command)[1:]).exit_code == 0
+    for command in blocks("sh")[0].splitlines():
+        assert CliRunner().invoke(main, shlex.split(command)[1:]).exit_code == 0
     exec("".join(blocks("python")), {})
     printed = capsys.readouterr().out
     assert re.search(r"synthetic-01 \d+%", printed)

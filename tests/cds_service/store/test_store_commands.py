@@ -120,7 +120,7 @@ def test_a_user_is_found_by_id_reference_or_url(store):
 
 def test_the_manuals_backup_is_private_and_restoring_it_undoes_no_erasure(url, tmp_path):
     require(shutil.which("sqlite3"), "needs the sqlite3 program")
-    manual = (Path(__file__).parents[3] / "docs/store.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/operations.md").read_text(encoding="utf-8")
     backup, restore = re.findall(r"^    (.*sqlite3 .*)$", manual, re.MULTILINE)
     with closing(Store(url)) as opened:
         save(opened, chart())

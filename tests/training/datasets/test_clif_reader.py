@@ -307,7 +307,7 @@ AGREEMENT = {
     "lactate_max": (95, 0),
     "surgical": (88, 0),
 }
-"""How many stays agree on each feature, and to within how much. docs/clif.md has the reasons."""
+"""How many stays agree on each feature, and to within how much. docs/data.md has the reasons."""
 
 
 @pytest.fixture(scope="module")
