@@ -78,10 +78,6 @@ class Report(Struct, frozen=True):
     """What the report was made from, shown under its title."""
     sections: Sequence[ReportSection]
 
-    def table(self, section: str, title: str) -> Table:
-        blocks = next(s.blocks for s in self.sections if s.title == section)
-        return next(b for b in blocks if isinstance(b, Table) and b.title == title)
-
     def write(self, folder: Path) -> Path:
         """Write `report.html`, whose path is returned, `report.json` and a folder of figures."""
         page = folder / "report.html"

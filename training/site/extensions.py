@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import polars as pl
+
+from scoring.assessment import Status
 from scoring.risks import MORTALITY
 from training.reports.by_day import by_day_tables, by_day_verdict
 from training.reports.report import ReportBlock, ReportSection, Table, TableRow, Text
@@ -39,11 +42,10 @@ def extension_sections(sample: Sample) -> Iterator[ReportSection]:
 
 def _without_a_number(sample: Sample) -> Table:
     """The figures by day stand only for the days that could be scored."""
-    days = sample.every_day().filter(group=sample.group).sort("day")
-    rows: list[TableRow] = [
-        {"ICU day": f"Day {day}", "Finished it in ICU": len(stays)}
-        | dict(stays[f"{MORTALITY.key}_status"].value_counts(sort=True).iter_rows())
-        for (day,), stays in days.group_by("day", maintain_order=True)
-        if day > 1
-    ]
-    return Table("Who had a number", rows, "By the status that the service gave.")
+    days = sample.every_day().filter(pl.col("day") > 1, group=sample.group).sort("day")
+    status = pl.col(f"{MORTALITY.key}_status")
+    counts = days.group_by(pl.format("Day {}", "day").alias("ICU day"), maintain_order=True).agg(
+        pl.len().alias("Finished it in ICU"),
+        *((status == each.value).sum().alias(each.value) for each in Status),
+    )
+    return Table("Who had a number", counts.to_dicts(), "By the status that the service gave.")

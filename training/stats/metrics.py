@@ -61,12 +61,6 @@ def auroc(outcome: ArrayLike, risk: ArrayLike) -> float:
     return once(_ranking(events, risks), len(events))["auroc"]
 
 
-def point(outcome: ArrayLike, risk: ArrayLike, threshold: float | None = None) -> dict[str, float]:
-    """The metrics of `bootstrap`, without their intervals."""
-    events, risks = _checked(outcome, risk)
-    return once(_performance(events, risks, threshold), len(events))
-
-
 def bootstrap(
     outcome: ArrayLike,
     risk: ArrayLike,
@@ -202,7 +196,7 @@ def _running_total(weights: Floats) -> Floats:
 
 
 def _performance(
-    outcome: Floats, risk: Floats, threshold: float | None, fit_calibration: bool = True
+    outcome: Floats, risk: Floats, threshold: float | None, fit_calibration: bool
 ) -> Statistics:
     ranking = _ranking(outcome, risk)
     calibration = Calibration(outcome, risk) if fit_calibration else None

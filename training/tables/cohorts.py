@@ -74,7 +74,7 @@ def apart_from(*development: pl.DataFrame) -> tuple[Rule, ...]:
 
 def _unless(reason: str, *exclusions: eligibility.Exclusion) -> Rule:
     """Return a rule that excludes whom the service does."""
-    applies = (pl.col("exclusions").list.contains(each.reason) for each in exclusions)
+    applies = (pl.col("exclusions").list.contains(each.cause.value) for each in exclusions)
     return Rule(reason, ~pl.any_horizontal(applies))
 
 

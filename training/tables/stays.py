@@ -11,13 +11,14 @@ from scoring.assessment import Feature, SeverityScore, Unscored
 from scoring.chart import Chart, Note, Section
 from scoring.eligibility import FROM_ANY_SCORE, FROM_GRACE_ICU
 from scoring.errors import InputError
-from scoring.features import AUTHORS, SERVED, Conventions, Features, day_one
+from scoring.features import AUTHORS, Features, day_one
 from scoring.grace.inputs import structured_inputs
 from scoring.plos.model import PROLONGED_DAYS, too_little_measured
 from scoring.severity import saps_ii, sofa
 from training.datasets import Case
 
 ROWS_AT_A_TIME = 2000
+_EXCLUSIONS = (*FROM_ANY_SCORE, *FROM_GRACE_ICU)
 PROLONGED = "prolonged"
 SEVERITY_SCORES = {
     "saps_ii_risk": "SAPS II",
@@ -43,8 +44,8 @@ DESCRIPTION = CASE_COLUMNS | {
 """The columns that describe a stay. All others are numbers, null where `day_one` has none."""
 
 
-def feature_table(cases: Iterable[Case], conventions: Conventions = SERVED) -> pl.DataFrame:
-    table = tabulate((_row(case, conventions) for case in cases), DESCRIPTION)
+def feature_table(cases: Iterable[Case]) -> pl.DataFrame:
+    table = tabulate((_row(case) for case in cases), DESCRIPTION)
     if table.is_empty():
         raise InputError("the data holds no ICU stay")
     return table
@@ -118,12 +119,12 @@ def severity(saps: SeverityScore | Unscored, organs: SeverityScore | Unscored) -
     return columns
 
 
-def _row(case: Case, conventions: Conventions) -> dict[str, object]:
+def _row(case: Case) -> dict[str, object]:
     chart = case.chart
-    features = day_one(chart, conventions)
+    features = day_one(chart)
     grace = _grace_inputs(features)
     return describe(case) | {
-        "exclusions": [e.reason for e in (*FROM_ANY_SCORE, *FROM_GRACE_ICU) if e.applies(chart)],
+        "exclusions": [e.cause.value for e in _EXCLUSIONS if e.applies(chart)],
         "note_readable": chart.note_unreadable is None,
         "readable": chart.unreadable is None,
         "grace_scorable": bool(grace),

@@ -14,6 +14,11 @@ from training.stats.calibration_curve import KNOTS, Calibration
 from training.stats.regression import expit, fit, logit, with_intercept
 
 
+def point(*arguments):
+    found = metrics.bootstrap(*arguments, resamples=1)
+    return {name: estimate.value for name, estimate in found.items()}
+
+
 def sample(stays=400, seed=3):
     random = np.random.default_rng(seed)
     log_odds = random.normal(-1.5, 1.3, stays)
@@ -37,7 +42,7 @@ def test_ranking_and_classification_agree_with_scikit_learn(decimals):
         "accuracy": reference.accuracy_score(outcome, called),
         "oe_ratio": outcome.sum() / risk.sum(),
     }
-    found = metrics.point(outcome, risk, 0.3)
+    found = point(outcome, risk, 0.3)
     assert {name: found[name] for name in expected} == approx(expected, abs=1e-12)
 
 
@@ -55,7 +60,7 @@ def test_calibration_agrees_with_statsmodels():
         "intercept": sm.GLM(outcome, np.ones(400), binomial, offset=log_odds).fit().params[0],
         "eci": 100 * np.mean((observed - risk) ** 2),
     }
-    found = metrics.point(outcome, risk)
+    found = point(outcome, risk)
     assert {name: found[name] for name in expected} == approx(expected, abs=3e-4)
 
 
@@ -132,7 +137,7 @@ def test_a_real_gain_is_significant_and_no_gain_is_not():
 
 def test_what_cannot_be_estimated_is_not_given_a_number():
     outcome, _ = sample()
-    constant = metrics.point(outcome, np.full(400, 0.1), 0.5)
+    constant = point(outcome, np.full(400, 0.1), 0.5)
     assert constant["auroc"] == 0.5
     assert constant["eci"] == approx(100 * (outcome.mean() - 0.1) ** 2)
     assert np.isnan([constant["slope"], constant["precision"]]).all()

@@ -40,10 +40,10 @@ def test_each_grace_icu_rule_excludes_its_own_stay():
     table = stays(
         {"age": 65, "elective": None},
         {"readable": False},
-        {"exclusions": [eligibility.UNDER_65.reason]},
-        {"exclusions": [eligibility.READMISSION.reason]},
-        {"exclusions": [eligibility.ENDED_ON_DAY_ONE.reason]},
-        {"exclusions": [eligibility.ELECTIVE.reason]},
+        {"exclusions": [eligibility.UNDER_65.cause.value]},
+        {"exclusions": [eligibility.READMISSION.cause.value]},
+        {"exclusions": [eligibility.ENDED_ON_DAY_ONE.cause.value]},
+        {"exclusions": [eligibility.ELECTIVE.cause.value]},
         {"grace_scorable": False},
         {"spo2_min": None},
         {"note": None},
@@ -65,7 +65,7 @@ def test_past_history_is_not_asked_of_data_without_notes():
 def test_the_plos_paper_keeps_short_stays_and_draws_one_of_an_admission():
     table = stays(
         {
-            "exclusions": [eligibility.ENDED_ON_DAY_ONE.reason],
+            "exclusions": [eligibility.ENDED_ON_DAY_ONE.cause.value],
             "icu_days": 0.5,
             "saps_ii_measured": 7,
             "age": 90,

@@ -25,6 +25,7 @@ from training.reports.validation import Validation
 from training.reports.verdict import verdict
 from training.studies.grace.comparators import Tuned
 from training.studies.grace.learners import Refit
+from training.studies.grace.nomogram_figure import nomogram_figure
 from training.studies.grace.notes_report import notes_section
 from training.studies.grace.study import FOLDS, INTERNAL, GraceStudy, has_notes
 from training.studies.grace.variables_report import model_section, selection_section
@@ -188,7 +189,7 @@ def _cohort(study: GraceStudy) -> ReportSection:
 
 def _published(study: GraceStudy) -> ReportSection:
     conventions = conventions_table(study.sets, nomogram.PAPER, study.design.resamples)
-    picture = nomogram.picture("The published nomogram", nomogram.PAPER)
+    picture = nomogram_figure("The published nomogram", nomogram.PAPER)
     return ReportSection("The published model", [conventions, picture])
 
 

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from scoring.assessment import NoteModelKind
 from scoring.grace.model import AXES
 from scoring.notes import NoteModel
-from training.models import nomogram
 from training.models.nomogram import PAPER
 from training.reports import figures
 from training.reports.report import Cell, ReportBlock, ReportSection, Table, TableRow, Text
@@ -16,6 +15,7 @@ from training.stats.metrics import Estimate
 from training.studies.grace import odds
 from training.studies.grace.candidates import candidates
 from training.studies.grace.learners import Refit
+from training.studies.grace.nomogram_figure import nomogram_figure
 from training.studies.grace.selection import KEPT, LASSO_FOLDS, PENALTIES, SelectedModel, Selection
 from training.studies.grace.study import GraceStudy
 from training.tables.columns import deaths
@@ -110,7 +110,7 @@ def model_section(study: GraceStudy) -> ReportSection:
         "The model",
         [
             Table("Odds ratios and points of the eleven inputs", rows, note),
-            nomogram.picture("The refitted nomogram", refit),
+            nomogram_figure("The refitted nomogram", refit),
         ],
     )
 
