@@ -6,6 +6,7 @@ Cards, pages, the ward list, the family view and write-back all call `what_to_sh
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import cast
 
 from msgspec.structs import replace
@@ -14,9 +15,11 @@ from cds_service.settings.cards import CardSettings
 from scoring.assessment import Assessment, Cause, RiskScore, Unscored
 from scoring.chart import Stay
 from scoring.risks import RISKS, Risk
-from scoring.wording.figures import reaches, span
-from scoring.wording.text import RiskText
+from scoring.wording.figures import in_hundred, percent, reaches, span
+from scoring.wording.text import Remark, RiskText
 
+CHANGE_THAT_MATTERS = 0.10
+"""Two risks that are closer than this, on one side of the warning level, mean the same."""
 _OUTSIDE_PILOT = Unscored(Cause.NOT_IN_USE, "not part of this hospital's pilot")
 
 
@@ -31,6 +34,10 @@ class Estimate:
     warning_level: float
     course: dict[int, RiskScore | Unscored]
     """The result of each day that the model covers, in order. Those after `day` have no number."""
+    latest_day: int
+    """The stay's latest day that was read, whether or not the model covers it."""
+    first: "Estimate | None"
+    """Day 1's estimate, if this is a later one."""
     comfort_care: bool
     is_lapsed: bool
     """The time for its card has passed."""
@@ -54,11 +61,57 @@ class Estimate:
         return guides_care and reaches(self.score.risk, self.warning_level)
 
     @property
-    def suits_a_family(self) -> bool:
+    def is_wide(self) -> bool:
+        """Its gaps could change a decision."""
+        low, high = self.text.risk_range
+        return self.crosses_warning or high - low >= CHANGE_THAT_MATTERS
+
+    @property
+    def figure(self) -> str:
+        """For where there is no room to qualify it: the percentage, or the range in its place."""
+        return self.span if self.crosses_warning else percent(self.score.risk)
+
+    @property
+    def qualifier(self) -> str:
+        """What must be said in the same breath as the percentage, if anything."""
+        if self.text.dangerous_means:
+            reach = f"could be {self.span}, or " if self.crosses_warning else "may be "
+            return f"{reach}much higher"
+        return f"could be {self.span}" if self.crosses_warning else ""
+
+    @property
+    def since_day_one(self) -> str:
+        """As in "up from 18% on day 1". No direction is given for a figure that is in doubt."""
+        if not (first := self.first):
+            return ""
+        change = in_hundred(self.score.risk) - in_hundred(first.score.risk)
+        if self.qualifier or first.qualifier or not change:
+            return f"day 1: {first.figure}"
+        return f"{'up' if change > 0 else 'down'} from {first.figure} on day 1"
+
+    @property
+    def not_updated(self) -> list[Remark]:
+        """Why the latest day has no number of its own."""
+        last, result = max(self.course.items(), key=itemgetter(0))
+        if isinstance(result, Unscored):
+            return [Remark(f"No estimate for day {last}", f"{result.reason}.")]
+        if self.day < self.latest_day and self.risk.settled_after is None:
+            said = f"no estimate is made after day {self.day}, and {self.latest_day} have passed."
+            return [Remark("Not updated", said)]
+        return []
+
+    @property
+    def why_not_for_a_family(self) -> str | None:
         """A family is shown no figure that is uncertain, or that a later day may have overtaken."""
-        uncertain = self.score.doubt or self.crosses_warning or self.text.not_counted
-        overtaken = self.is_lapsed or self.day < max(self.course)
-        return not (uncertain or overtaken or self.comfort_care)
+        if self.comfort_care:
+            return "comfort measures are on record"
+        if self.is_lapsed or self.day < self.latest_day:
+            return f"the last estimate is for day {self.day}, and the patient may have changed"
+        if self.text.dangerous_means:
+            return "the estimate misses a dangerous vital sign, and may be too low"
+        if self.score.doubt or self.crosses_warning:
+            return "something in the chart is missing or unclear, so the estimate is in doubt"
+        return None
 
 
 @dataclass(frozen=True)
@@ -123,6 +176,9 @@ def _latest(
     for assessment in reversed(covered):
         if isinstance(score := risk.score_in(assessment), RiskScore):
             in_icu = min(stay.end or now, now) - stay.start
+            first = None
+            if assessment.day > 1 and days[0].day == 1:
+                first = _latest(risk, days[:1], stay, settings, now, comfort_care)
             return Estimate(
                 risk=risk,
                 day=assessment.day,
@@ -130,6 +186,8 @@ def _latest(
                 text=risk.describe(score, assessment.stay, assessment.unread),
                 warning_level=settings.warning_level(risk),
                 course={each.day: risk.score_in(each) for each in covered},
+                latest_day=days[-1].day,
+                first=first if isinstance(first, Estimate) else None,
                 comfort_care=comfort_care,
                 is_lapsed=_is_lapsed(risk, stay, now),
                 is_settled=risk.settled_after is not None and in_icu > risk.settled_after,

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from scoring.assessment import Assessment, Cause, NoteScore, RiskScore, Unscored
-from scoring.chart import Chart, Stay, Unread
+from scoring.chart import NOT_SEEN, ONLY_IN_NOTE, Chart, Stay, Unread
 from scoring.doubt import Alternatives
 from scoring.features import Features
-from scoring.wording.text import RiskText, with_unread
+from scoring.wording.text import RiskText, unseen
 
 
 class Outcome(NamedTuple):
@@ -96,5 +96,15 @@ class Risk:
         return assessment.risks.get(self.key, added_since)
 
     def describe(self, score: RiskScore, stay: Stay, unread: Sequence[Unread] = ()) -> RiskText:
-        """Return what is said beside the risk. `unread` is the assessment's, and is all named."""
-        return with_unread(self.wording(score, stay), score.doubt, unread)
+        """Return what is said beside the risk. `unread` is the assessment's.
+
+        A row is named if it could move the risk, or is a reading of something that it uses.
+        """
+        text, moving = self.wording(score, stay), score.doubt.unread if score.doubt else ()
+        used = [
+            row
+            for row in unread
+            if row.why not in (NOT_SEEN, ONLY_IN_NOTE)
+            and any(feature.startswith(f"{row.concept}_") for feature in self.features)
+        ]
+        return text._replace(gaps=[*unseen(moving), *text.gaps], unread=[*moving, *used])

@@ -1,23 +1,19 @@
-"""Which cards an assessment gets, and what each says."""
+"""The cards that are due for a stay, as CDS Hooks has them."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
-from typing import NamedTuple
+from itertools import product
 from uuid import NAMESPACE_OID, uuid5
 
 from msgspec.structs import replace
 
-from cds_service.cards import wording
+from cds_service.cards import text, wording
 from cds_service.cards.structs import Card, CardCoding, CardLink, CardSource
 from cds_service.cards.suggestions import suggest
 from cds_service.settings.cards import CardSettings, Consult
-from cds_service.shown import Estimate, Shown
-from scoring.assessment import Assessment, Cause, Status, Unscored
-from scoring.chart import Stay
-from scoring.risks import Risk
-
-SUMMARY_LIMIT = 139
+from cds_service.shown import CHANGE_THAT_MATTERS, Estimate, Shown
+from scoring.assessment import Status, Unscored
+from scoring.risks import RISKS, Risk
 
 _TOPICS = "urn:icu-risk:topic"
 # Cards without a number have their own topic, so that dismissing "too early" does not hide the
@@ -31,19 +27,6 @@ OVERRIDE_REASONS = [
     CardCoding(_HL7_REASONS, "patient-ineligible", "Does not apply to this patient"),
     CardCoding(_HL7_REASONS, "inappropriate-recipient", "Not my patient"),
 ]
-# GitHub's Markdown, which CDS Hooks prescribes, also makes a link of a bare address.
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|~#@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
-
-
-class _Draft(NamedTuple):
-    risk: Risk | None
-    """None for the card with no number."""
-    summary: str
-    paragraphs: list[str]
-    warning: bool = False
-    when: str = ""
-    """The end of the summary, which changes by the minute."""
-    lacks_data: bool = False
 
 
 def build_cards(
@@ -53,145 +36,94 @@ def build_cards(
     link: CardLink | None,
     now: datetime,
     settings: CardSettings,
+    dismissed: Collection[str] = (),
 ) -> list[Card]:
-    """Return the cards that are due. Times are written in the zone of `now`.
+    """Return the cards in the order of the risks. Those with no number share one card.
 
-    A card's uuid is made from `viewing`, which names the user and the stay, and from what the card
-    says. So a dismissed card returns only when that changes. With None, none can be dismissed.
+    Uuids are made from `viewing`, which names the user and the stay; with None, no card can be
+    dismissed. `dismissed` has the uuids of those that were. Times are in the zone of `now`.
     """
+    stay = shown.days[-1].stay
+    unscored = {risk: why for risk, why in shown.on_cards.items() if isinstance(why, Unscored)}
+    failed = {risk: why for risk, why in unscored.items() if why.status is not Status.INELIGIBLE}
+    outside = [
+        f"No {r.subject} estimate: {w.reason}." for r, w in unscored.items() if r not in failed
+    ]
     cards = []
-    for draft in _drafts(shown, now):
-        detail = "\n\n".join(filter(None, draft.paragraphs))
-        uuid = viewing and str(
-            uuid5(NAMESPACE_OID, repr((viewing, draft.summary, detail, draft.warning)))
-        )
-        consults = map(Consult, draft.risk.consults if draft.risk and draft.warning else ())
-        suggestions = suggest(consults, shown.days[-1].stay, uuid, settings)
-        card = Card(
-            uuid=uuid,
-            summary=_one_line(draft.summary + draft.when),
-            detail=detail,
-            indicator="warning" if draft.warning else "info",
-            source=_source(draft.risk),
-            suggestions=suggestions,
-            selection_behavior="any" if suggestions else None,
-            override_reasons=OVERRIDE_REASONS if uuid and draft.risk else [],
-            links=_links(link, draft),
-        )
-        cards.append(card)
+    for risk, result in shown.on_cards.items():
+        if isinstance(result, Estimate):
+            if dismissed and any(_uuid(viewing, *each) in dismissed for each in _alike(result)):
+                continue
+            uuid = _uuid(viewing, *_gist(result))
+            consults = map(Consult, risk.consults if result.is_high else ())
+            suggestions = suggest(consults, stay, uuid, settings)
+            card = Card(
+                uuid=uuid,
+                summary=text.summary(result),
+                detail=text.detail(result, outside),
+                indicator="warning" if result.is_high else "info",
+                source=_source(risk),
+                suggestions=suggestions,
+                selection_behavior="any" if suggestions else None,
+                override_reasons=OVERRIDE_REASONS if uuid else [],
+                links=[_opening_at(risk, link)] if link else [],
+            )
+            cards.append(card)
+        elif risk is next(iter(failed), None):
+            uuid = _uuid(viewing, *((each.key, why.cause.value) for each, why in failed.items()))
+            if uuid not in dismissed:
+                summary, detail = text.no_number(failed, shown.days[-1], now, outside)
+                card = Card(
+                    uuid=uuid, summary=summary, detail=detail, indicator="info", source=_NO_SCORE
+                )
+                if link and any(why.status is Status.INSUFFICIENT_DATA for why in failed.values()):
+                    links = [replace(_opening_at(risk, link), label="See what is missing")]
+                    card = replace(card, links=links)
+                cards.append(card)
     return cards
 
 
 def notice(summary: str, detail: str = "") -> Card:
     """A card about the set-up rather than the patient. Both arguments are plain text."""
     return Card(
-        summary=_one_line(summary),
-        detail=_text(detail) or None,
+        summary=text.one_line(summary),
+        detail=text.escaped(detail) or None,
         indicator="info",
         source=_NO_SCORE,
     )
 
 
-def _source(risk: Risk | None) -> CardSource:
-    if risk is None:
-        return _NO_SCORE
-    topic = CardCoding(_TOPICS, risk.topic, risk.title)
-    return CardSource(f"icu-risk: {risk.model}", topic, risk.url)
+def _source(risk: Risk) -> CardSource:
+    """Only a published model's name means something to a clinician."""
+    label = f"icu-risk: {risk.model}" if risk.url else "icu-risk"
+    return CardSource(label, CardCoding(_TOPICS, risk.topic, risk.title), risk.url)
 
 
-def _drafts(shown: Shown, now: datetime) -> Iterator[_Draft]:
-    """In the order of the risks. Those with no number share one card."""
-    latest, stay = shown.days[-1], shown.days[-1].stay
-    unscored = {r.subject: s for r, s in shown.on_cards.items() if isinstance(s, Unscored)}
-    failed = {name: why for name, why in unscored.items() if why.status is not Status.INELIGIBLE}
-    outside = " ".join(
-        f"No {name} estimate: {_text(why.reason)} (outside the model's cohort)."
-        for name, why in unscored.items()
-        if name not in failed
-    )
-    for risk, estimate in shown.on_cards.items():
-        if isinstance(estimate, Estimate):
-            text = estimate.text
-            paragraphs = [
-                _drivers(text),
-                *(f"**{heading}:** {_text(said)}" for heading, said in text.remarks.items()),
-                " ".join(text.cautions),
-                outside,
-                _provenance(text.model, estimate.score.calibrated, stay, now),
-            ]
-            when = f", estimated at ICU hour 24, {wording.relative(stay.due, now)}"
-            yield _Draft(risk, _summary(estimate), paragraphs, estimate.is_high, when)
-        elif risk.subject == next(iter(failed), None):
-            yield _no_score(failed, latest, now, outside)
+def _opening_at(risk: Risk, link: CardLink) -> CardLink:
+    """The explanation opens at the first risk, unless it is told another."""
+    if risk is RISKS[0]:
+        return link
+    if link.app_context:
+        return replace(link, app_context=f"{link.app_context}.{risk.key}")
+    return replace(link, url=f"{link.url}?risk={risk.key}")
 
 
-def _summary(estimate: Estimate) -> str:
-    """Many users read only this line, so it says when the figure may be too low."""
-    risk, text = estimate.score.risk, estimate.text
-    said = wording.frequency(risk)
-    if text.not_counted:
-        said = "may be too low: see the vital signs below"
-    elif text.unread_span:
-        said = f"{text.unread_span}, given unread entries"
-    elif estimate.crosses_warning:
-        said = f"{estimate.span}, given gaps"
-    return f"{estimate.risk.title} {wording.percent(risk)} ({said})"
+def _uuid(viewing: str | None, *gist: object) -> str | None:
+    return viewing and str(uuid5(NAMESPACE_OID, repr((viewing, gist))))
 
 
-def _no_score(
-    failed: dict[str, Unscored], assessment: Assessment, now: datetime, outside: str
-) -> _Draft:
-    """One card, however many scores are missing."""
-    first, stay = next(iter(failed.values())), assessment.stay
-    if first.status is Status.TOO_EARLY:
-        summary = f"Too early for day-1 ICU risk: due {wording.clock(stay.due, now)}"
-        paragraphs = ["It needs the first 24 h in ICU.", outside]
-        return _Draft(None, summary, paragraphs, when=f" ({wording.relative(stay.due, now)})")
-    subject = "ICU risk" if len(failed) > 1 else next(iter(failed))
-    if first.status is Status.UNAVAILABLE:
-        cause, advice = "the record could not be read or scored", "Open the chart again to retry."
-    elif first.cause in (Cause.UNREAD_INPUT, Cause.UNREAD_CODE_STATUS):
-        cause, advice = "an entry was not understood", "It counts once it is corrected."
-    else:
-        cause, advice = "too little data", "Late entries about day 1 count once they are charted."
-    reasons = dict.fromkeys(wording.sentence(why.reason) for why in failed.values())
-    said = " ".join(reasons)
-    detail = f"{_text(said)} This does not mean that the risk is low. {advice}"
-    unread = wording.quoted_briefly(
-        [row for row in assessment.unread if f'"{row.text}"' not in said]
-    )
-    return _Draft(
-        None,
-        f"No {subject} estimate: {cause}",
-        [detail, unread and f"**Not understood:** {_text(unread)}.", outside],
-        lacks_data=any(why.status is Status.INSUFFICIENT_DATA for why in failed.values()),
-    )
+def _gist(estimate: Estimate) -> tuple[str, int, bool, bool]:
+    """Return what a reader has taken in by dismissing a card."""
+    percent = wording.in_hundred(estimate.score.risk)
+    return estimate.risk.key, percent, estimate.is_high, bool(estimate.qualifier)
 
 
-def _links(link: CardLink | None, draft: _Draft) -> list[CardLink]:
-    """Of cards with no number, only "too little data" has a page worth opening."""
-    if link and draft.risk:
-        return [link]
-    return [replace(link, label="See what is missing")] if link and draft.lacks_data else []
+def _alike(estimate: Estimate) -> Iterator[tuple[str, int, bool, bool]]:
+    """Yield the gist of every card beside which this one brings no news.
 
-
-def _drivers(text: wording.RiskText) -> str:
-    if listed := "".join(f"\n- {_text(finding)}" for finding in text.drivers):
-        return f"**Main drivers**\n{listed}"
-    return "" if text.warnings else wording.NO_DRIVERS
-
-
-def _provenance(model: str, calibrated: bool, stay: Stay, now: datetime) -> str:
-    made = f"{_text(model[0].upper() + model[1:])}, on data up to {wording.clock(stay.due, now)}."
-    calibration = "" if calibrated else f" {wording.NOT_CALIBRATED}"
-    return f"*{made}{calibration} {wording.JUDGEMENT}*"
-
-
-def _text(plain: str) -> str:
-    """Clients render Markdown and some render HTML, so neither may get through."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(plain.split()))
-
-
-def _one_line(summary: str) -> str:
-    line = " ".join(summary.split())
-    return line if len(line) <= SUMMARY_LIMIT else f"{line[: SUMMARY_LIMIT - 1]}…"
+    News is a figure that has moved far enough, a new warning, or a new doubt in the first line.
+    """
+    key, percent, is_high, is_doubted = _gist(estimate)
+    reach = round(100 * CHANGE_THAT_MATTERS)
+    near = range(percent - reach + 1, percent + reach)
+    return product([key], near, {is_high, True}, {is_doubted, True})

@@ -1,6 +1,6 @@
 """Risks, times and inputs in a clinician's words. Cards, pages and write-back all say them so."""
 
-from scoring.grace.wording import imputation, note_has_weight, value
+from scoring.grace.wording import value, value_used
 from scoring.wording.figures import (
     clock,
     counted,
@@ -15,21 +15,19 @@ from scoring.wording.figures import (
     sentence,
     span,
 )
-from scoring.wording.text import RiskText, quoted_briefly
+from scoring.wording.text import quoted_briefly, unread_remarks
 
 __all__ = [
+    "EXTENSION",
     "JUDGEMENT",
     "NOT_CALIBRATED",
     "NO_DRIVERS",
-    "RiskText",
     "clock",
     "counted",
     "frequency",
-    "imputation",
     "in_hundred",
     "in_sentence",
     "listing",
-    "note_has_weight",
     "number",
     "percent",
     "quoted_briefly",
@@ -37,9 +35,12 @@ __all__ = [
     "relative",
     "sentence",
     "span",
+    "unread_remarks",
     "value",
+    "value_used",
 ]
 
+EXTENSION = "Our extension of a published day-1 model."
 JUDGEMENT = "Supports, and does not replace, clinical judgement."
 NOT_CALIBRATED = "Not calibrated for this hospital."
-NO_DRIVERS = "No main driver stands out. The model sees only a part of the patient's condition."
+NO_DRIVERS = "No finding stands out as raising the risk."

@@ -106,12 +106,10 @@ def _cell(result: Estimate | Unscored) -> RiskCell:
         remark = "" if result.status is Status.TOO_EARLY else result.reason
         return RiskCell(NO_NUMBER[result.status], remark=remark)
     remarks = ["estimate made at 24 h"] if result.is_lapsed else []
-    if result.crosses_warning:
-        remarks.append(f"{result.span}, given gaps")
-    elif result.text.unread_span:
-        remarks.append(f"{result.text.unread_span}, given unread entries")
-    if result.text.not_counted:
-        remarks.append("may be too low: dangerous vital signs")
+    if result.qualifier:
+        remarks.append(result.qualifier)
+    elif result.score.doubt and result.span:
+        remarks.append(f"could be {result.span}")
     risk = result.score.risk
     return RiskCell(
         wording.percent(risk), risk, result.is_high, "; ".join(remarks), result.is_lapsed

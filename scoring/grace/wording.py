@@ -4,15 +4,15 @@ from typing import Literal, NamedTuple
 
 from scoring.assessment import Basis, GraceInput, GraceScore, NoteModelKind
 from scoring.chart import AdmissionType, Stay
-from scoring.grace.model import AXES
-from scoring.wording.figures import listing, number, span
+from scoring.grace.model import AXES, PUBLISHED
+from scoring.wording.figures import number
 from scoring.wording.text import RiskText
 
 _NOTE_MODELS = {
     NoteModelKind.GRACE_ICU: "with its authors' note model",
     NoteModelKind.SITE: "with this hospital's note model",
-    NoteModelKind.STARTER: "with the starter note model",
-    NoteModelKind.NONE: "without a note model",
+    NoteModelKind.STARTER: "with the reason for admission from the note",
+    NoteModelKind.NONE: "without the admission note",
 }
 _NO_AND_YES = {
     "code_status": ("Full code", "Limited code status"),
@@ -28,6 +28,22 @@ _SOUGHT = {
     "charlson": "comorbidities",
     "braden": "Braden score",
 }
+_NOT_FOUND = "not found"
+_STATUS = {
+    Basis.MEASURED: "",
+    Basis.ESTIMATED: "estimated",
+    Basis.ASSUMED: _NOT_FOUND,
+    Basis.EXPECTED: _NOT_FOUND,
+    Basis.UNREAD: "in doubt",
+    Basis.ENTERED: "entered",
+}
+
+
+class ValueUsed(NamedTuple):
+    said: str
+    """The value with its unit, or what stands in for it."""
+    status: str
+    """How it is known, unless it was simply measured."""
 
 
 class _Vital(NamedTuple):
@@ -52,18 +68,16 @@ _VITALS = {
 
 
 def describe(score: GraceScore, stay: Stay) -> RiskText:
-    gaps = _gaps(score)
-    not_counted, averaged_out = _dangerous_vitals(score.vitals)
+    means, readings = _dangerous_vitals(score.vitals)
     return RiskText(
         model=_model(score),
         drivers=[_finding(name, score) for name in score.drivers[:3]],
-        gaps=list(gaps),
         risk_range=score.risk_range,
+        gaps=_gaps(score),
+        range_covers_gaps=True,
         cautions=_cautions(score, stay),
-        assumptions=_assumptions(score, gaps),
-        not_counted=not_counted,
-        averaged_out=averaged_out,
-        note="" if "note_score" in score.drivers[:3] else score.note.reason_label or "",
+        dangerous_means=means,
+        dangerous_readings=readings,
     )
 
 
@@ -74,15 +88,28 @@ def value(name: str, amount: float) -> str:
     return {0.0: "no", 1.0: "yes"}.get(amount, f"{amount:.0%} likely")
 
 
-def imputation(name: str, used: GraceInput) -> str:
-    if used.basis is Basis.EXPECTED or name == "note_score":
+def value_used(name: str, score: GraceScore) -> ValueUsed:
+    used, note = score.inputs[name], score.note
+    if name == "note_score" and note.model is NoteModelKind.NONE:
+        status = "not used" if note.is_off or not _note_has_weight(score) else _NOT_FOUND
+        return ValueUsed(f"{note.remark}: average used" if note.is_off else "average used", status)
+    said = value(name, used.value)
+    if name == "note_score" and note.model is NoteModelKind.STARTER:
+        said = note.reason_label or "no clear reason for admission"
+    if used.basis in (Basis.ASSUMED, Basis.EXPECTED):
+        said = _imputation(name, used)
+    return ValueUsed(said, _STATUS[used.basis])
+
+
+def _imputation(name: str, used: GraceInput) -> str:
+    if used.basis is Basis.EXPECTED:
         return "average used"
     if name in _NO_AND_YES:
         return f"taken as {_NO_AND_YES[name][bool(used.value)].lower()}"
     return {"lactate": "adds nothing", "charlson": "age alone"}.get(name, f"{used.value:g} used")
 
 
-def note_has_weight(score: GraceScore) -> bool:
+def _note_has_weight(score: GraceScore) -> bool:
     """A site's refit gives the note none if it adds nothing there."""
     note = score.inputs["note_score"]
     return bool(note.points or note.excess_points)
@@ -91,40 +118,31 @@ def note_has_weight(score: GraceScore) -> bool:
 def _finding(name: str, score: GraceScore) -> str:
     used = score.inputs[name]
     if name in _NO_AND_YES:
-        return _NO_AND_YES[name][bool(used.value)]
-    if name == "note_score":
+        finding = _NO_AND_YES[name][bool(used.value)]
+    elif name == "note_score":
         reason = score.note.reason_label
-        return (
-            f"Admission note: {reason}"
-            if reason
-            else f"Admission note score {used.value:.2g} of 10"
-        )
-    estimated = " (estimated)" if used.basis is Basis.ESTIMATED else ""
-    return f"{AXES[name].label} {value(name, used.value)}{estimated}"
+        finding = f"Admitted with {reason}" if reason else "What the admission note says"
+        finding = finding.replace(" with ", " after ") if finding.endswith("surgery") else finding
+    elif name == "charlson":
+        finding = f"Age and comorbidity (Charlson {used.value:g})"
+    else:
+        finding = f"{AXES[name].label} {value(name, used.value)}"
+    return finding if used.basis is Basis.MEASURED else f"{finding} ({_STATUS[used.basis]})"
 
 
-def _gaps(score: GraceScore) -> dict[str, str]:
-    """Return what was looked for and not found, each with what is imputed for it."""
-    return {
-        _SOUGHT[name]: imputation(name, used)
-        for name, used in score.inputs.items()
-        if used.basis in (Basis.ASSUMED, Basis.EXPECTED)
-        and (name != "note_score" or (note_has_weight(score) and not score.note.is_off))
-    }
+def _gaps(score: GraceScore) -> list[str]:
+    """Return what was not found, ranked by how many points its usual values span."""
+
+    def points(name: str) -> float:
+        low, high = AXES[name].usual or (0, 0)
+        return abs(PUBLISHED.nomogram.terms[name].weight) * (high - low)
+
+    gaps = [name for name in score.inputs if value_used(name, score).status == _NOT_FOUND]
+    return [_SOUGHT[name] for name in sorted(gaps, key=points, reverse=True)]
 
 
-def _assumptions(score: GraceScore, gaps: dict[str, str]) -> str:
-    if not gaps:
-        return ""
-    listed = ", ".join(f"{sought} ({instead})" for sought, instead in gaps.items())
-    if not (reach := span(score.risk_range)):
-        return f"{listed}. Usual values would not move the risk."
-    also = " and of what was not understood" if score.doubt else ""
-    return f"{listed}. From the best to the worst of usual values{also}, the risk would be {reach}."
-
-
-def _dangerous_vitals(vitals: dict[str, float]) -> tuple[str, str]:
-    """Return what is said of dangerous means, and of dangerous readings beside a safe mean."""
+def _dangerous_vitals(vitals: dict[str, float]) -> tuple[list[str], list[str]]:
+    """Return the dangerous means, and the dangerous readings beside a safe mean."""
     means, readings = [], []
     for name, vital in _VITALS.items():
         mean, extreme = vitals.get(f"{name}_mean"), vitals.get(f"{name}_{vital.extreme}")
@@ -133,13 +151,7 @@ def _dangerous_vitals(vitals: dict[str, float]) -> tuple[str, str]:
         elif extreme is not None and vital.is_dangerous(extreme, vital.reading_limit):
             statistic = "lowest" if vital.extreme == "min" else "highest"
             readings.append(f"{statistic} {vital.phrase.format(number(extreme))}")
-    as_good = "this for a good sign" if len(means) == 1 else "these for good signs"
-    not_counted = f"The model takes {as_good}, so the true risk may be much higher."
-    averaged_out = "The model sees only the day's means, so the true risk may be higher."
-    return (
-        f"{listing(means)}. {not_counted}" if means else "",
-        f"{listing(readings)}. {averaged_out}" if readings else "",
-    )
+    return means, readings
 
 
 def _cautions(score: GraceScore, stay: Stay) -> list[str]:
@@ -152,7 +164,7 @@ def _cautions(score: GraceScore, stay: Stay) -> list[str]:
 
 
 def _model(score: GraceScore) -> str:
-    if not note_has_weight(score):
+    if not _note_has_weight(score):
         return "GRACE-ICU with no weight on the note"
     remark = f" ({score.note.remark})" if score.note.remark else ""
     return f"GRACE-ICU {_NOTE_MODELS[score.note.model]}{remark}"

@@ -8,13 +8,13 @@ from scoring.assessment import Basis, Contribution, PlosScore
 from scoring.features import Features
 from scoring.plos.inputs import Block, Effect, InputGroup, Mask, PlosInput
 
-NOT_FOUND, NOT_READ = "not found", "could not be read"
+NOT_FOUND, IN_DOUBT = "not found", "in doubt"
 
 
 def describe(
     quantity: InputGroup, features: Features, unknown: Mask, shares: Mapping[str, float]
 ) -> Contribution:
-    """Names the abnormal values or, with none, the first that was measured."""
+    """Name the values that have a share, else the abnormal ones, else the first measured."""
     log_odds = sum(shares[each.name] for each in quantity.inputs)
     found = [(each, v) for each in quantity.inputs if (v := each.read(features)) is not None]
     if quantity.block in unknown or not (found or quantity.otherwise):
@@ -22,13 +22,13 @@ def describe(
     abnormal = [(each, value) for each, value in found if each.abnormal(value)]
     if quantity.otherwise and not abnormal:
         charted = not _assumed(quantity, features)
-        return Contribution(
-            quantity.label, quantity.otherwise, log_odds, charted, quantity.features
-        )
-    shown = abnormal or found[:1]
+        finding = quantity.otherwise if charted else "none charted"
+        return Contribution(quantity.label, finding, log_odds, charted, quantity.features)
+    shown = [(each, value) for each, value in abnormal if shares[each.name]]
+    shown = shown or abnormal or found[:1]
     # A treatment's inputs imply one another, and the most telling is listed first.
     if quantity.block in (Block.VENTILATION, Block.VASOPRESSORS):
-        shown = shown[:1]
+        shown = abnormal[:1]
     finding = ", ".join(_phrase(each, value, features) for each, value in shown)
     return Contribution(quantity.label, finding, log_odds, True, quantity.features)
 
@@ -53,7 +53,7 @@ def mark_doubts(score: PlosScore, others: list[PlosScore]) -> PlosScore:
     def marked(share: Contribution) -> Contribution:
         if share.label not in doubted:
             return share
-        finding = f"{share.finding} (some rows {NOT_READ})" if share.measured else NOT_READ
+        finding = f"{share.finding} ({IN_DOUBT})" if share.measured else IN_DOUBT
         return replace(share, finding=finding, measured=False)
 
     return replace(

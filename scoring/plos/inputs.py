@@ -99,14 +99,14 @@ QUANTITIES = (
         PlosInput("ventilation_at_24h", "still on a ventilator at 24 h"),
         PlosInput("invasive_ventilation", "invasively ventilated on day 1"),
         PlosInput("ventilation", "on a ventilator on day 1"),
-    ), Block.VENTILATION, "none found", main=True),
+    ), Block.VENTILATION, "none", main=True),
     InputGroup("Vasoactive drugs", (
         PlosInput("vasopressor_at_24h", "still running at 24 h"),
         PlosInput("vasopressor", "given on day 1"),
-    ), Block.VASOPRESSORS, "none found", main=True),
+    ), Block.VASOPRESSORS, "none", main=True),
     InputGroup("Renal replacement", (
         PlosInput("crrt", "continuous, on day 1"),
-    ), None, "none found"),
+    ), None, "none"),
     InputGroup("GCS", (
         PlosInput("gcs_min", "lowest {:.0f}", (15, 13, 8, 3)),
         PlosInput("gcs_last", "latest {:.0f}", (15, 13, 8, 3)),

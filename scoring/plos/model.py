@@ -113,12 +113,13 @@ class PlosModel(Struct, frozen=True, kw_only=True):
             ((quantity, describe(quantity, features, unknown, shares)) for quantity in QUANTITIES),
             key=lambda pair: -pair[1].log_odds,
         )
+        raising = {name: max(share, 0) for name, share in shares.items()}
         return PlosScore(
             risk=expit(baseline + sum(shares.values())),
             baseline_log_odds=baseline,
             contributions=tuple(share for _, share in ranked),
             drivers=tuple(
-                share
+                replace(share, finding=describe(quantity, features, unknown, raising).finding)
                 for quantity, share in ranked
                 if share.log_odds >= SMALLEST_DRIVER and drives(quantity, values, shares)
             ),

@@ -3,69 +3,89 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scoring.assessment import Doubt
-from scoring.chart import Unread, quoted
-from scoring.wording.figures import span
+from scoring.chart import NOT_SEEN, ONLY_IN_NOTE, Unread, quoted
+from scoring.wording.figures import listing, span
 
 MOST_QUOTED = 5
+NOT_UNDERSTOOD, NOTE_ALONE, NOT_FOUND = "Not understood", "Only in the note", "Not found"
+_UNSEEN = {"airway": "breathing support", "vasopressor": "infusions", "diagnosis": "diagnoses"}
+
+
+class Remark(NamedTuple):
+    heading: str
+    said: str
+
+    def __str__(self) -> str:
+        return f"{self.heading}: {self.said}"
 
 
 class RiskText(NamedTuple):
-    """The words on a risk's card, on its pages, in the ward list and in the EHR."""
+    """The facts that a risk's card, its pages, the ward list and the EHR put into words."""
 
     model: str
     drivers: list[str]
-    gaps: list[str]
-    """The main inputs that were not found."""
     risk_range: tuple[float, float]
-    """From the best to the worst that the gaps and the unread rows allow."""
-    cautions: list[str]
-    assumptions: str = ""
-    not_understood: str = ""
-    unread_span: str = ""
-    """The range that the unread rows alone leave, unless both its ends read the same."""
-    not_counted: str = ""
-    """Dangerous means that the model takes for good signs."""
-    averaged_out: str = ""
-    """Dangerous single readings, which only move a mean in the direction that it rewards."""
-    note: str = ""
-    """The reason for admission that was read from the note."""
+    """From the best to the worst that the unread rows, and perhaps the gaps, allow."""
+    gaps: Sequence[str] = ()
+    """The inputs that were not found, with those that could matter most first."""
+    range_covers_gaps: bool = False
+    cautions: Sequence[str] = ()
+    unread: Sequence[Unread] = ()
+    """The rows in doubt that are about this risk's inputs."""
+    dangerous_means: Sequence[str] = ()
+    """Vital signs whose mean is dangerous, and which the model takes for good signs."""
+    dangerous_readings: Sequence[str] = ()
+    """Likewise single readings, beside a mean that is safe."""
 
-    @property
-    def remarks(self) -> dict[str, str]:
-        """What there is to say, by its heading, with the gravest first."""
-        headed = {
-            "Not understood": self.not_understood,
-            "Not counted": self.not_counted,
-            "Averaged out": self.averaged_out,
-            "Admission note": self.note and f"{self.note}.",
-            "Not found": self.assumptions,
+    def underrated(self, readings: bool = True) -> list[Remark]:
+        """Return what makes the figure too low, leaving out single readings if asked."""
+        found = {
+            "May be much higher": self.dangerous_means,
+            "May be higher": self.dangerous_readings if readings else (),
         }
-        return {heading: said for heading, said in headed.items() if said}
+        return [
+            Remark(heading, f"the estimate misses the danger of {listing(signs)}.")
+            for heading, signs in found.items()
+            if signs
+        ]
+
+    def not_found(self, most: int | None = None) -> list[Remark]:
+        names = [*self.gaps[:most], *_more(self.gaps, most)]
+        return [Remark(NOT_FOUND, f"{listing(names)}.")] if names else []
 
     @property
-    def warnings(self) -> list[str]:
-        """The remarks by which the figure may be too low. Nothing beside them may reassure."""
-        return list(filter(None, [self.not_understood, self.not_counted, self.averaged_out]))
+    def not_understood(self) -> str:
+        return " ".join(map(str, unread_remarks(self.unread)))
 
     @property
     def caveats(self) -> list[str]:
-        """The remarks and the cautions, as plain sentences."""
-        return [*(f"{heading}: {said}" for heading, said in self.remarks.items()), *self.cautions]
+        """All that qualifies the figure, as plain sentences, with the gravest first."""
+        remarks = [*unread_remarks(self.unread), *self.underrated(), *self.not_found()]
+        reach = span(self.risk_range)
+        return [*map(str, remarks), *([f"It could be {reach}."] if reach else ()), *self.cautions]
 
 
-def quoted_briefly(rows: Sequence[Unread]) -> str:
+def unread_remarks(rows: Sequence[Unread], most: int = MOST_QUOTED) -> list[Remark]:
+    """Quote the rows that were not understood, and the treatments that only the note states."""
+    unclear = [row for row in rows if row.why not in (NOT_SEEN, ONLY_IN_NOTE)]
+    stated = [f'"{row.text}"' for row in rows if row.why == ONLY_IN_NOTE]
+    said = {
+        NOT_UNDERSTOOD: quoted_briefly(unclear, most),
+        NOTE_ALONE: stated and f"{listing(stated)}, so not counted",
+    }
+    return [Remark(heading, f"{words}.") for heading, words in said.items() if words]
+
+
+def unseen(rows: Sequence[Unread]) -> list[str]:
+    """Name the kinds of entry of which the chart has none, so that "none given" is unconfirmed."""
+    return [_UNSEEN.get(row.concept, row.concept) for row in rows if row.why == NOT_SEEN]
+
+
+def quoted_briefly(rows: Sequence[Unread], most: int = MOST_QUOTED) -> str:
     """Quote the first few wordings. A flowsheet can hold hundreds."""
     distinct = list({(row.concept, row.text): row for row in rows}.values())
-    more = len(distinct) - MOST_QUOTED
-    return quoted(distinct[:MOST_QUOTED]) + (f"; and {more} more" if more > 0 else "")
+    return "; and ".join([quoted(distinct[:most]), *_more(distinct, most)])
 
 
-def with_unread(text: RiskText, doubt: Doubt | None, unread: Sequence[Unread]) -> RiskText:
-    """Name the unread rows, those that could move this risk first, and the range they leave."""
-    if not (listed := quoted_briefly([*(doubt.unread if doubt else ()), *unread])):
-        return text
-    if reach := doubt and span(text.risk_range):
-        said = f"{listed}. Depending on what was meant, the risk would be {reach}."
-        return text._replace(not_understood=said, unread_span=reach)
-    return text._replace(not_understood=f"{listed}. The estimate rests on the other entries.")
+def _more(items: Sequence[object], most: int | None) -> list[str]:
+    return [f"{len(items) - most} more"] if most and len(items) > most else []

@@ -29,7 +29,7 @@ class ToyModel:
 
 def describe(score, stay):
     ends = (score.doubt.low, score.doubt.high) if score.doubt else (score.risk, score.risk)
-    return RiskText(model="a toy", drivers=["Magnesium"], gaps=[], risk_range=ends, cautions=[])
+    return RiskText(model="a toy", drivers=["Magnesium"], risk_range=ends)
 
 
 TOY = Risk(
