@@ -1,6 +1,6 @@
 """Risks, times and inputs in a clinician's words. Cards, pages and write-back all say them so."""
 
-from scoring.grace.wording import value, value_used
+from scoring.grace.wording import note_has_weight, value, value_used
 from scoring.wording.figures import (
     clock,
     counted,
@@ -15,7 +15,7 @@ from scoring.wording.figures import (
     sentence,
     span,
 )
-from scoring.wording.text import quoted_briefly, unread_remarks
+from scoring.wording.text import points, quoted_briefly, unread_remarks
 
 __all__ = [
     "EXTENSION",
@@ -28,8 +28,10 @@ __all__ = [
     "in_hundred",
     "in_sentence",
     "listing",
+    "note_has_weight",
     "number",
     "percent",
+    "points",
     "quoted_briefly",
     "reaches",
     "relative",

@@ -2,10 +2,14 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from math import inf
+from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
+
+Course: TypeAlias = dict[str, tuple[int | float, ...]]
+"""Each measure's values, spread evenly over one day."""
 
 
 class Measure(Struct, frozen=True, forbid_unknown_fields=True):
@@ -18,10 +22,17 @@ class Measure(Struct, frozen=True, forbid_unknown_fields=True):
     decimals: int | None = None
 
 
-class DemoVentilation(Struct, frozen=True, forbid_unknown_fields=True):
-    kind: Literal["invasive", "non-invasive"]
-    from_hour: float
+class Hours(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    from_hour: float = 0
     to_hour: float | None = None
+
+    def includes_day(self, day: int) -> bool:
+        """`day` counts from 0."""
+        return self.from_hour // 24 <= day <= (self.to_hour or inf) / 24
+
+
+class DemoVentilation(Hours, frozen=True):
+    kind: Literal["invasive", "non-invasive"]
 
 
 class DemoCase(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,13 +48,16 @@ class DemoCase(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     activity: Literal["bed", "chair"] | None = None
     ventilation: DemoVentilation | None = None
     norepinephrine: float | None = None
-    """In µg/kg/min, from admission on."""
+    """In µg/kg/min."""
+    norepinephrine_hours: Hours = Hours()
+    service: str | None = None
     history: dict[str, str] = {}
     diagnoses: dict[str, str] = {}
     """Like `history`, by ICD-10-CM code."""
     home_medications: tuple[str, ...] = ()
     note: str | None = None
-    course: dict[str, tuple[int | float, ...]]
+    course: Course
+    later_days: tuple[Course, ...] = ()
 
 
 @cache

@@ -8,15 +8,18 @@ from pathlib import Path
 from random import Random
 from typing import Any, TypeAlias
 
-from cds_service.demo.cases import DemoCase, Measure, cases, measures
+from cds_service.demo.cases import Course, DemoCase, Hours, Measure, cases, measures
 from scoring.errors import InputError
 
 ResourceJson: TypeAlias = dict[str, Any]
+_Row: TypeAlias = tuple[str, str, float, ResourceJson]
+"""An Observation's name, category, hour of the day and content."""
 
 CENSUS = "List/synthetic-ward"
 LOINC, SNOMED = "http://loinc.org", "http://snomed.info/sct"
 HL7 = "http://terminology.hl7.org/CodeSystem/"
 TEST_DATA = {"system": f"{HL7}v3-ActReason", "code": "HTEST", "display": "test health data"}
+SYNTHETIC = "urn:icu-risk:synthetic"
 HOURS_IN_EMERGENCY = 3
 PRIORITIES = {"emergency": "EM", "elective": "EL"}
 FINDINGS = {
@@ -92,7 +95,7 @@ class _Record:
         record_number = {"type": _concept(f"{HL7}v2-0203", "MR"), "value": f"SYN-{bed}"}
         yield _resource(
             f"Patient/{self.patient}",
-            identifier=[{"system": "urn:icu-risk:synthetic", **record_number}],
+            identifier=[{"system": SYNTHETIC, **record_number}],
             name=[{"given": ["Synthetic"], "family": f"Patient {bed}"}],
             gender=case.gender,
             birthDate=born.isoformat(),
@@ -116,6 +119,8 @@ class _Record:
             "admission",
             **inpatient,
             priority=priority and _concept(f"{HL7}v3-ActPriority", priority),
+            serviceType=case.service
+            and _concept(SYNTHETIC, case.service.lower().replace(" ", "-"), case.service),
             period={"start": self._at(-HOURS_IN_EMERGENCY)},
         )
         yield self._about(
@@ -145,21 +150,40 @@ class _Record:
             )
 
     def _observations(self) -> Iterator[ResourceJson]:
-        course = {
-            name: list(_charted(values, measures()[name], Random(self.patient + name)))
-            for name, values in self.case.course.items()
+        for day, course in enumerate((self.case.course, *self.case.later_days)):
+            suffix = f"-day-{day + 1}" if day else ""
+            for name, category, hour, result in (*self._measured(course, suffix), *self._seen(day)):
+                if 24 * day + hour <= self.case.hours_in_icu:
+                    yield self._observation(name + suffix, category, 24 * day + hour, result)
+
+    def _measured(self, course: Course, seed: str) -> Iterator[_Row]:
+        charted = {
+            name: list(_charted(values, measures()[name], Random(self.patient + name + seed)))
+            for name, values in course.items()
         }
-        diastolic = dict(course.pop("diastolic"))
-        for name, readings in course.items():
+        diastolic = dict(charted.pop("diastolic"))
+        for name, readings in charted.items():
             for number, (hour, value) in enumerate(readings):
-                if hour > self.case.hours_in_icu:
-                    break
                 result = _result(name, value)
                 if name == "systolic":
                     panel = _concept(LOINC, "85354-9", "Blood pressure")
                     parts = [result, _result("diastolic", diastolic[hour])]
                     result = {"code": panel, "component": parts}
-                yield self._observation(f"{name}-{number}", measures()[name].category, hour, result)
+                yield f"{name}-{number}", measures()[name].category, hour, result
+
+    def _seen(self, day: int) -> Iterator[_Row]:
+        """Yield the rows that a nurse charts once a day."""
+        case, support = self.case, self.case.ventilation
+        for name, question, answer in (
+            ("code-status", _concept(SNOMED, "304251008", "Code status"), case.code_status),
+            ("activity", {"text": "Activity"}, case.activity),
+        ):
+            if answer:
+                finding = _concept(SNOMED, *FINDINGS[answer])
+                yield name, "survey", 2, {"code": question, "valueCodeableConcept": finding}
+        if case.code_status and not (support and support.includes_day(day)):
+            device = {"code": _concept(LOINC, "107117-4", "Method of oxygen delivery")}
+            yield "oxygen", "exam", 1, device | {"valueString": "Nasal cannula"}
 
     def _observation(
         self, name: str, category: str, hour: float, result: ResourceJson
@@ -176,49 +200,42 @@ class _Record:
 
     def _care(self) -> Iterator[ResourceJson]:
         case = self.case
-        for name, question, answer in (
-            ("code-status", _concept(SNOMED, "304251008", "Code status"), case.code_status),
-            ("activity", {"text": "Activity"}, case.activity),
-        ):
-            if answer:
-                finding = _concept(SNOMED, *FINDINGS[answer])
-                result = {"code": question, "valueCodeableConcept": finding}
-                yield self._observation(name, "survey", 2, result)
         if support := case.ventilation:
-            ended = {"end": self._at(support.to_hour)} if support.to_hour else {}
             yield self._about(
                 "Procedure",
                 "ventilation",
-                status="completed" if ended else "in-progress",
+                status="completed" if support.to_hour else "in-progress",
                 code=_concept(SNOMED, *FINDINGS[support.kind]),
-                performedPeriod={"start": self._at(support.from_hour), **ended},
+                performedPeriod=self._period(support),
             )
-        if case.code_status:  # every record but the thin one
-            yield from self._routine_care()
+        if case.code_status:  # in every record but the thin one, this shows that infusions arrive
+            yield self._infusion(
+                "fluid", {"text": "Sodium chloride 0.9 %"}, _quantity(50, "mL/h"), Hours()
+            )
         if case.norepinephrine:
-            rxnorm = "http://www.nlm.nih.gov/research/umls/rxnorm"
-            yield self._about(
-                "MedicationAdministration",
-                "norepinephrine",
-                status="in-progress",
-                medicationCodeableConcept=_concept(rxnorm, "7512", "Norepinephrine"),
-                effectivePeriod={"start": self._at(0)},
-                dosage={"rateQuantity": _quantity(case.norepinephrine, "ug/kg/min")},
-            )
+            drug = _concept("http://www.nlm.nih.gov/research/umls/rxnorm", "7512", "Norepinephrine")
+            rate = _quantity(case.norepinephrine, "ug/kg/min")
+            yield self._infusion("norepinephrine", drug, rate, case.norepinephrine_hours)
 
-    def _routine_care(self) -> Iterator[ResourceJson]:
-        """Yield what shows that ventilators and infusions are charted here."""
-        if not self.case.ventilation:
-            device = {"code": _concept(LOINC, "107117-4", "Method of oxygen delivery")}
-            yield self._observation("oxygen", "exam", 1, device | {"valueString": "Nasal cannula"})
-        yield self._about(
+    def _infusion(
+        self,
+        name: str,
+        drug: ResourceJson,
+        rate: ResourceJson,
+        hours: Hours,
+    ) -> ResourceJson:
+        return self._about(
             "MedicationAdministration",
-            "fluid",
-            status="in-progress",
-            medicationCodeableConcept={"text": "Sodium chloride 0.9 %"},
-            effectivePeriod={"start": self._at(0)},
-            dosage={"rateQuantity": _quantity(50, "mL/h")},
+            name,
+            status="completed" if hours.to_hour else "in-progress",
+            medicationCodeableConcept=drug,
+            effectivePeriod=self._period(hours),
+            dosage={"rateQuantity": rate},
         )
+
+    def _period(self, hours: Hours) -> ResourceJson:
+        ended = {"end": self._at(hours.to_hour)} if hours.to_hour else {}
+        return {"start": self._at(hours.from_hour), **ended}
 
     def _documents(self) -> Iterator[ResourceJson]:
         for number, medication in enumerate(self.case.home_medications):

@@ -46,8 +46,9 @@ def callback() -> Response:
     except Exception:
         sessions.lock()  # someone else may have signed in since this launch began
         raise
+    assessment_id, _, risk = (launched.app_context or "").partition(".")
     with current_service().store.read() as tx:
-        saved = tx.assessments.get(launched.app_context) if launched.app_context else None
+        saved = tx.assessments.get(assessment_id) if assessment_id else None
     patient = launched.patient or (saved.assessment.stay.patient if saved else None)
     login = _sign_in(launched, patient)
     if not (patient or launched.app_context):
@@ -59,7 +60,7 @@ def callback() -> Response:
     if not (patient and in_context and access.may_read(patient)):
         raise Forbidden("The EHR does not give you access to that patient in this launch.")
     if saved:
-        return _grant(saved)
+        return _grant(saved, risk or None)
     return redirect(address("smart.patient", sealed=sessions.seal(context)))
 
 
@@ -77,7 +78,7 @@ def patient(sealed: str) -> Response | str:
     if saved:
         return _grant(saved)
     if (waiting := next((each for each in tracked if not each.assessment_id), None)) is None:
-        raise NotFound("This patient has no current day-1 ICU assessment.")
+        raise NotFound("This patient has no current ICU assessment.")
     stay = waiting.stay
     if not settings.shown_risks(stay, user):
         raise Forbidden(access.NOT_IN_USE)
@@ -134,7 +135,7 @@ def _current_assessment(
     return max(found, key=lambda r: (r.assessment.is_complete, r.confirmed_at), default=None)
 
 
-def _grant(saved: AssessmentRevision) -> Response:
+def _grant(saved: AssessmentRevision, risk: str | None = None) -> Response:
     with sessions.editing() as session:
         session.launched.add(saved.id)
-    return redirect(address("explanation.page", assessment_id=saved.id))
+    return redirect(address("explanation.page", assessment_id=saved.id, risk=risk))

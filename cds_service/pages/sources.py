@@ -1,20 +1,21 @@
 """Each input of each score, traced to the entries of the chart that it rests on."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
 from cds_service.cards import wording
+from cds_service.pages import bands
 from cds_service.pages.trends import MORTALITY_INPUTS, STATISTICS, day_readings, trends
 from scoring.assessment import Assessment, Basis, Feature, GraceScore, PlosScore, SeverityScore
-from scoring.chart import Chart, Episode, Reading
+from scoring.chart import Chart, Episode, Reading, Stay
 from scoring.features import Features, day_one
 from scoring.grace.model import AXES
 from scoring.risks import MORTALITY, PROLONGED_STAY
-from scoring.severity import saps_ii
 from scoring.variables import VERBAL_UNTESTABLE, Variable
 
 MOST_LISTED = 6
@@ -28,11 +29,7 @@ _LABELS = {
     "unsedated_gcs": "GCS while not sedated",
     "urine_ml": "Urine output (mL)",
 }
-_SAPS_ADMISSIONS = {
-    saps_ii.SCHEDULED_SURGERY: "scheduled surgery",
-    saps_ii.MEDICAL: "not known to be surgical",
-    saps_ii.UNSCHEDULED_SURGERY: "unscheduled surgery",
-}
+_OF_ADMISSION = {"elective", "surgical", "readmission", "hours_before_icu"}
 
 
 class Entry(NamedTuple):
@@ -50,6 +47,7 @@ class TracedInput(NamedTuple):
     value: str
     methods: list[str]
     entries: list[Entry]
+    scales: Sequence[bands.BandScale] = ()
 
 
 class Sources(NamedTuple):
@@ -58,6 +56,7 @@ class Sources(NamedTuple):
     readings: dict[Variable, Sequence[Reading]]
     cited: set[tuple[Variable | None, str]]
     """The readings that were used singly, and not as part of a mean or a total."""
+    remarks: dict[str, str] = bands.REMARKS
 
 
 def part_label(name: str) -> str:
@@ -75,7 +74,7 @@ def trace(assessment: Assessment, chart: Chart) -> Sources:
         scores[PROLONGED_STAY.key] = PROLONGED_STAY.title, shares
     for key, title in SEVERITY_SCORES.items():
         if isinstance(score := assessment.scores[key], SeverityScore):
-            scores[key] = title, list(tracer.severity(score))
+            scores[key] = title, list(tracer.severity(key, score))
     entries = [entry for _, inputs in scores.values() for each in inputs for entry in each.entries]
     linked = [entry.variable for entry in entries if entry.variable and not entry.resource]
     variables = [*MORTALITY_INPUTS, *(trend.variable for trend in trends(chart)), *linked]
@@ -86,6 +85,7 @@ def trace(assessment: Assessment, chart: Chart) -> Sources:
 class _Tracer:
     def __init__(self, chart: Chart) -> None:
         self.features: Features = day_one(chart)
+        self._admission = list(_admission(chart.stay))
         self.cited: set[tuple[Variable | None, str]] = set()
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
         for entry in _entries(chart):
@@ -93,29 +93,32 @@ class _Tracer:
 
     def mortality(self, score: GraceScore) -> Iterator[TracedInput]:
         for name, used in score.inputs.items():
-            value = wording.value(name, used.value)
-            if used.basis in (Basis.ASSUMED, Basis.EXPECTED):
-                value = f"not found: {wording.imputation(name, used)}"
-            elif used.basis is not Basis.MEASURED:
-                value += " (estimated)" if used.basis is Basis.ESTIMATED else " (in doubt)"
-            elif name == "note_score" and score.note.reason_label:
-                value += f" ({score.note.reason_label})"
+            said, status = wording.value_used(name, score)
+            value = f"{said} ({status})" if status else said
+            if name == "note_score" and score.note.reason_label:
+                value += f", which scores {used.value:.2f}"
                 quote = score.note.sentence and f'read from the words "{score.note.sentence}"'
                 used = replace(used, method=quote or "")
             yield self._traced(AXES[name].label, value, [used])
 
-    def severity(self, score: SeverityScore) -> Iterator[TracedInput]:
+    def severity(self, key: str, score: SeverityScore) -> Iterator[TracedInput]:
         for part, points in score.parts.items():
             names = [name for name in score.features.get(part, ()) if name in self.features]
             values = [_said(name, self.features[name], part) for name in names]
             if part == "admission" and points is not None:
-                values = [_SAPS_ADMISSIONS[points]]
+                values = [bands.ADMISSIONS[points]]
             earned = "not measured" if points is None else wording.counted(points, "point")
             said = "; ".join(dict.fromkeys(filter(None, values)))
-            yield self.of(part_label(part), f"{earned}: {said}" if said else earned, names)
+            traced = self.of(part_label(part), f"{earned}: {said}" if said else earned, names)
+            scales = [
+                scale._replace(label=part_label(re.sub("_(min|max)$", "", scale.label)))
+                for scale in bands.scales(key, part, points, self.features)
+            ]
+            yield traced._replace(scales=scales)
 
-    def of(self, label: str, value: str, names: Iterable[str]) -> TracedInput:
-        return self._traced(label, value, [self.features[n] for n in names if n in self.features])
+    def of(self, label: str, value: str, names: Sequence[str]) -> TracedInput:
+        traced = self._traced(label, value, [self.features[n] for n in names if n in self.features])
+        return traced._replace(entries=self._admission) if _OF_ADMISSION & {*names} else traced
 
     def _traced(self, label: str, value: str, features: Sequence[Feature]) -> TracedInput:
         entries: dict[Entry, None] = {}
@@ -151,9 +154,18 @@ def _said(name: str, feature: Feature, part: str) -> str:
     return {0.0: "", 1.0: label}.get(feature.value, f"{label} {feature.value:.5g}")
 
 
+def _admission(stay: Stay) -> Iterator[Entry]:
+    service = "a surgical service" if stay.surgical else "no surgical service"
+    others = [f"Encounter/{each}" for each in stay.encounters if each != stay.encounter]
+    icu = f"Encounter/{stay.encounter}"
+    what = f"Hospital admission: type {stay.admission}, {service}"
+    yield Entry(what, " ".join(others) or icu, stay.hospital_start)
+    yield Entry("ICU admission" if stay.first_in_admission else "Return to ICU", icu, stay.start)
+
+
 def _entries(chart: Chart) -> Iterator[Entry]:
     def episode(what: str, given: Episode) -> Entry:
-        running = "" if given.end else ", not ended by hour 24"
+        running = "" if given.end else ", not ended that day"
         return Entry(f"{what}{running}", given.source, given.start, given.end)
 
     for variable, readings in chart.readings.items():

@@ -1,4 +1,4 @@
-"""Day-1 trends, each with the values that a model took from it."""
+"""A day's trends, each with the values that a model took from it."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -63,26 +63,27 @@ def trends(chart: Chart) -> list[Trend]:
         if statistics or variable is Variable.URINE:
             wanted.setdefault(variable, statistics)
     found = {variable: day_readings(chart, variable) for variable in wanted}
+    start = chart.window.start
     # One time axis for all, reaching back before admission only if something was charted then.
-    early = any(readings[0].time < chart.stay.start for readings in found.values() if readings)
+    early = any(readings[0].time < start for readings in found.values() if readings)
     hours = Scale(-LOOK_BACK / timedelta(hours=1) if early else 0, 24)
     return [
-        _trend(variable, readings, wanted[variable], features, chart.stay.start, hours)
+        _trend(variable, readings, wanted[variable], features, start, hours)
         for variable, readings in found.items()
         if readings or variable in MORTALITY_INPUTS
     ]
 
 
 def day_readings(chart: Chart, variable: Variable) -> Sequence[Reading]:
-    """Return the readings of day 1. For GCS and Braden, these are each assessment's total."""
+    """Return the readings of the day. For GCS and Braden, these are each assessment's total."""
     readings: Sequence[Reading] = chart.readings.get(variable, ())
     if totals := SCALE_TOTALS.get(variable):
         readings = [
             Reading(at, total.value, " ".join(total.evidence)) for at, total in totals(chart)
         ]
-    from_admission = variable in (Variable.BRADEN, Variable.URINE)
+    looks_back = variable not in (Variable.BRADEN, Variable.URINE)
     return window(
-        chart, readings, chart.stay.start - (timedelta() if from_admission else LOOK_BACK)
+        chart, readings, chart.window.measured_since if looks_back else chart.window.start
     )
 
 
@@ -91,7 +92,7 @@ def _trend(
     readings: Sequence[Reading],
     statistics: list[str],
     features: Features,
-    admitted: datetime,
+    start: datetime,
     hours: Scale,
 ) -> Trend:
     if not readings:
@@ -101,7 +102,7 @@ def _trend(
     half = 0.62 * max(high - low, narrowest)
     height = Scale((low + high) / 2 + half, (low + high) / 2 - half)
     points = [
-        Point(r, hours.at((r.time - admitted) / timedelta(hours=1)), height.at(r.value))
+        Point(r, hours.at((r.time - start) / timedelta(hours=1)), height.at(r.value))
         for r in readings
     ]
     used = [

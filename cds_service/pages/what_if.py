@@ -1,15 +1,22 @@
 """The form that supplies a missing value or tries a change. Its result is shown and never kept."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from scoring.assessment import Assessment, Cause, GraceScore, NoteScore, Status, Unscored
-from scoring.assessor import Assessor
-from scoring.chart import Chart
-from scoring.features import day_one
+from msgspec.structs import replace
+
+from cds_service.cards import wording
+from cds_service.pages import nomogram
+from cds_service.pages.layout import local_now
+from cds_service.service import Service
+from cds_service.shown import Estimate, what_to_show
+from scoring.assessment import Assessment, Basis, Cause, GraceScore, NoteScore, Status, Unscored
+from scoring.chart import AIRWAY_CONCEPTS, NOT_SEEN, Chart
+from scoring.features import Features, bedside, day_one
 from scoring.grace.inputs import REQUIRED
 from scoring.notes.reasons import REASONS, Reason
+from scoring.risks import MORTALITY
 
 REASON = "reason"
 LONGEST_ENTRY = 40
@@ -25,6 +32,15 @@ class Field(NamedTuple):
     low: float = 0
     high: float = 1
     whole: bool = True
+
+    @property
+    def extreme(self) -> Callable[[float, float], float] | None:
+        return {"min": min, "max": max}.get(self.name.rpartition("_")[2])
+
+    @property
+    def unread_label(self) -> str | None:
+        """What is asked for when the entry stands for a row that was not understood."""
+        return self.extreme and f"Unread {self.label.partition(' ')[2]}"
 
     @property
     def yes_or_no(self) -> bool:
@@ -61,22 +77,31 @@ FIELDS = (
     _required("respiratory_rate_mean", "Mean respiratory rate (/min)"),
     _required("temperature_mean", "Mean temperature (°C)"),
     Field("charlson_diseases", "Charlson points without age", 0, 33),
-    Field("ventilation", "Ventilated on day 1"),
+    Field("ventilation", "Ventilated that day"),
     Field("bedbound", "Bedbound"),
     Field("code_status_limited", "Limited code status"),
 )
+_FIELD_OF = {
+    **dict.fromkeys(AIRWAY_CONCEPTS, "ventilation"),
+    **{field.name.rpartition("_")[0]: field.name for field in FIELDS if "_" in field.name},
+    "activity": "bedbound",
+    "diagnosis": "charlson_diseases",
+}
+"""By the concept of an unread row."""
 
 
 class Form(NamedTuple):
     fields: list[Field]
     charted: dict[str, str]
-    """What the chart gave for each field, unless it was not found or not understood."""
+    """What the readable rows gave for each field."""
     not_understood: set[str]
     reasons: list[Reason]
     typed: dict[str, str]
     entered: list[str]
     faults: dict[str, str]
-    result: GraceScore | Unscored | None
+    result: Estimate | Unscored | None
+    rows: list[nomogram.NomogramRow]
+    """The arithmetic of a result that is a number."""
 
 
 def typed_in(sent: Mapping[str, str]) -> dict[str, str]:
@@ -90,7 +115,7 @@ def typed_in(sent: Mapping[str, str]) -> dict[str, str]:
 
 
 def form(
-    assessor: Assessor,
+    service: Service,
     chart: Chart,
     assessment: Assessment,
     notes: Mapping[str, NoteScore],
@@ -107,15 +132,8 @@ def form(
         return None
     if isinstance(score, Unscored) and score.cause is Cause.UNREAD_CODE_STATUS:
         return None
-    values, entered, faults = {}, [], {}
-    for field in FIELDS:
-        if (text := (typed or {}).get(field.name)) is None:
-            continue
-        if (number := field.read(text)) is None:
-            faults[field.name] = field.refusal(text)
-        else:
-            values[field.name] = number
-            entered.append(f"{field.label}: {field.show(number)}")
+    features, not_understood = day_one(chart), _not_understood(chart)
+    values, entered, faults = _read(typed or {}, features, not_understood)
     # The note is as it was read, so that trying a value never runs the note model again.
     note = score.note if isinstance(score, GraceScore) else None
     if reason := (typed or {}).get(REASON):
@@ -125,10 +143,12 @@ def form(
             faults[REASON] = "The reason for admission must be one of those listed."
     if typed == {}:
         faults[""] = "Nothing was entered. Give at least one value to try."
-    result = assessor.assess(chart, values, note).grace_icu if entered and not faults else None
-    charted, not_understood = _charted(chart, score)
+    result, rows = None, list[nomogram.NomogramRow]()
+    if entered and not faults:
+        result, rows = _try(service, chart, values, note, note_entered=bool(reason))
+    charted = _charted(features)
     return Form(
-        sorted(FIELDS, key=lambda field: field.name in charted),
+        sorted(FIELDS, key=lambda field: field.name in charted.keys() - not_understood),
         charted,
         not_understood,
         [REASONS[key] for key in notes],
@@ -136,19 +156,58 @@ def form(
         entered,
         faults,
         result,
+        rows,
     )
 
 
-def _charted(chart: Chart, score: GraceScore | Unscored) -> tuple[dict[str, str], set[str]]:
-    features = day_one(chart)
-    charted = {
+def _read(
+    typed: dict[str, str], features: Features, not_understood: set[str]
+) -> tuple[dict[str, float], list[str], dict[str, str]]:
+    """Return the features to replace, the entries in words, and the faults by field."""
+    values, entered, faults = {}, [], {}
+    for field in FIELDS:
+        if (text := typed.get(field.name)) is None:
+            continue
+        if (number := field.read(text)) is None:
+            faults[field.name] = field.refusal(text)
+        elif field.extreme and field.name in not_understood and field.name in features:
+            # The entry stands for the unread rows, so the readable ones still count.
+            values[field.name] = used = field.extreme(number, features[field.name].value)
+            label = wording.in_sentence(field.label)
+            entered.append(f"{field.unread_label}: {field.show(number)}, so {label} {used:g}")
+        else:
+            values[field.name] = number
+            entered.append(f"{field.label}: {field.show(number)}")
+    return values, entered, faults
+
+
+def _try(
+    service: Service,
+    chart: Chart,
+    values: dict[str, float],
+    note: NoteScore | None,
+    note_entered: bool,
+) -> tuple[Estimate | Unscored, list[nomogram.NomogramRow]]:
+    tried = service.assessor.assess(chart, values, note)
+    score, model = tried.grace_icu, service.assessor.grace_icu.for_day(chart.stay, chart.day)
+    if isinstance(score, Unscored):
+        return score, []
+    if note_entered:
+        score.inputs["note_score"] = replace(score.inputs["note_score"], basis=Basis.ENTERED)
+    shown = what_to_show([tried], service.settings.cards, local_now(), risks=[MORTALITY])
+    return shown.risks[MORTALITY], nomogram.rows(score, model.nomogram if model else None)
+
+
+def _charted(features: Features) -> dict[str, str]:
+    return {
         field.name: field.show(features[field.name].value)
         for field in FIELDS
         if field.name in features and not features[field.name].basis.assumed
     }
-    # A concept such as `gcs_motor` or `lactate` begins as its field's name does.
-    unread = {row.concept.partition("_")[0] for row in chart.unread}
-    not_understood = {field.name for field in FIELDS if field.name.partition("_")[0] in unread}
-    if isinstance(score, Unscored):
-        charted = {name: shown for name, shown in charted.items() if name not in not_understood}
-    return charted, not_understood
+
+
+def _not_understood(chart: Chart) -> set[str]:
+    """Return the fields that an unread row leaves open."""
+    concepts = {row.concept for row in chart.unread if row.why != NOT_SEEN} - set(bedside.SCALE_OF)
+    concepts |= {scale for scale in bedside.PARTS if bedside.unsettled(chart, scale)}
+    return {_FIELD_OF[concept] for concept in concepts if concept in _FIELD_OF}

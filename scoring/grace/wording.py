@@ -91,7 +91,7 @@ def value(name: str, amount: float) -> str:
 def value_used(name: str, score: GraceScore) -> ValueUsed:
     used, note = score.inputs[name], score.note
     if name == "note_score" and note.model is NoteModelKind.NONE:
-        status = "not used" if note.is_off or not _note_has_weight(score) else _NOT_FOUND
+        status = "not used" if note.is_off or not note_has_weight(score) else _NOT_FOUND
         return ValueUsed(f"{note.remark}: average used" if note.is_off else "average used", status)
     said = value(name, used.value)
     if name == "note_score" and note.model is NoteModelKind.STARTER:
@@ -109,7 +109,7 @@ def _imputation(name: str, used: GraceInput) -> str:
     return {"lactate": "adds nothing", "charlson": "age alone"}.get(name, f"{used.value:g} used")
 
 
-def _note_has_weight(score: GraceScore) -> bool:
+def note_has_weight(score: GraceScore) -> bool:
     """A site's refit gives the note none if it adds nothing there."""
     note = score.inputs["note_score"]
     return bool(note.points or note.excess_points)
@@ -164,7 +164,7 @@ def _cautions(score: GraceScore, stay: Stay) -> list[str]:
 
 
 def _model(score: GraceScore) -> str:
-    if not _note_has_weight(score):
+    if not note_has_weight(score):
         return "GRACE-ICU with no weight on the note"
     remark = f" ({score.note.remark})" if score.note.remark else ""
     return f"GRACE-ICU {_NOTE_MODELS[score.note.model]}{remark}"

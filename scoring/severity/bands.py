@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import pairwise
 
 from scoring.features import Features
 
@@ -13,8 +14,17 @@ class Bands:
         self._bounds = list(from_bound)
         self._points = [lowest, *from_bound.values()]
 
+    def place(self, value: float) -> int:
+        return bisect_right(self._bounds, value)
+
     def points(self, value: float) -> int:
-        return self._points[bisect_right(self._bounds, value)]
+        return self._points[self.place(value)]
+
+    def printed(self) -> list[tuple[str, int]]:
+        """Return each band as a table prints it, with its points."""
+        between = (f"{low:g} to <{high:g}" for low, high in pairwise(self._bounds))
+        bands = [f"<{self._bounds[0]:g}", *between, f"≥{self._bounds[-1]:g}"]
+        return list(zip(bands, self._points, strict=True))
 
     def worst(self, features: Features, *names: str) -> int | None:
         """The most points among the named features, or None if none was found."""

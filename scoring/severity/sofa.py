@@ -37,7 +37,9 @@ def score(features: Features) -> SeverityScore | Unscored:
         organ: highest(bands.worst(features, name) for name, bands in measures.items())
         for organ, measures in ORGANS.items()
     }
-    parts["circulation"] = highest([parts["circulation"], *(_drug(features, d) for d in DRUGS)])
+    parts["circulation"] = highest(
+        [parts["circulation"], *(drug_points(features, d) for d in DRUGS)]
+    )
     if all(points is None for points in parts.values()):
         return Unscored(Cause.MISSING_DATA, "none of its measurements was found")
     return SeverityScore(points=sum(filter(None, parts.values())), parts=parts, features=FEATURES)
@@ -48,7 +50,7 @@ def mortality(points: float) -> float:
     return expit(-3.3890 + 0.2439 * points)
 
 
-def _drug(features: Features, drug: Drug) -> int | None:
+def drug_points(features: Features, drug: Drug) -> int | None:
     if drug not in features or not features[drug].value:
         return None
     any_dose, steps = DRUGS[drug]

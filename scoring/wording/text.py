@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from scoring.assessment import SeverityScore, Unscored
 from scoring.chart import NOT_SEEN, ONLY_IN_NOTE, Unread, quoted
 from scoring.wording.figures import listing, span
 
@@ -63,6 +64,14 @@ class RiskText(NamedTuple):
         remarks = [*unread_remarks(self.unread), *self.underrated(), *self.not_found()]
         reach = span(self.risk_range)
         return [*map(str, remarks), *([f"It could be {reach}."] if reach else ()), *self.cautions]
+
+
+def points(score: SeverityScore | Unscored) -> str:
+    """Return a severity score or, where rows in doubt leave one, its range."""
+    if isinstance(score, Unscored):
+        return "none"
+    doubt = score.doubt
+    return f"{doubt.low:g} to {doubt.high:g}" if doubt else str(score.points)
 
 
 def unread_remarks(rows: Sequence[Unread], most: int = MOST_QUOTED) -> list[Remark]:

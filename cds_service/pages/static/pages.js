@@ -135,7 +135,7 @@ document.addEventListener("click", (event) => event.target.matches("[data-print]
 // A signed link is a key, so it should not stay in the address bar to be copied.
 const thisView = document.querySelector("a[aria-current=page]");
 if (thisView && thisView.pathname !== location.pathname) {
-  history.replaceState(null, "", thisView.pathname + location.hash);
+  history.replaceState(null, "", thisView.pathname + thisView.search + location.hash);
 }
 
 async function awaitShading(note) {
