@@ -107,4 +107,5 @@ class Risk:
             if row.why not in (NOT_SEEN, ONLY_IN_NOTE)
             and any(feature.startswith(f"{row.concept}_") for feature in self.features)
         ]
-        return text._replace(gaps=[*unseen(moving), *text.gaps], unread=[*moving, *used])
+        gaps = dict.fromkeys([*unseen(moving), *text.gaps])
+        return text._replace(gaps=list(gaps), unread=[*moving, *used])

@@ -101,10 +101,12 @@ def _remarks(estimate: Estimate) -> list[Remark]:
     text = estimate.text
     doubts = wording.unread_remarks(text.unread, MOST_QUOTED)
     # A gap for which the model gives no range may hide a high risk, unless the card warns anyway.
-    if estimate.is_wide or not (text.range_covers_gaps or estimate.is_high):
-        doubts += text.not_found(MOST_GAPS)
-    if doubts and estimate.span and not estimate.crosses_warning:
-        doubts[-1] = doubts[-1]._replace(said=f"{doubts[-1].said} It could be {estimate.span}.")
+    gaps_matter = estimate.is_wide or not (text.range_covers_gaps or estimate.is_high)
+    doubts += text.not_found(MOST_GAPS) if gaps_matter else []
+    has_range = estimate.span and (estimate.is_wide or estimate.score.doubt)
+    if doubts and has_range and not estimate.crosses_warning:
+        said = f"{doubts[-1].said} The risk could be {estimate.span}."
+        doubts[-1] = doubts[-1]._replace(said=said)
     return [*estimate.not_updated, *text.underrated(readings=not estimate.is_high), *doubts]
 
 

@@ -42,7 +42,7 @@ __all__ = [
     "value_used",
 ]
 
-EXTENSION = "Our extension of a published day-1 model."
+EXTENSION = "Later days are our extension of a day-1 model."
 JUDGEMENT = "Supports, and does not replace, clinical judgement."
 NOT_CALIBRATED = "Not calibrated for this hospital."
 NO_DRIVERS = "No finding stands out as raising the risk."

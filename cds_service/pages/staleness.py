@@ -78,4 +78,5 @@ def _says(saved: AssessmentRevision) -> list[object]:
         else:
             text = risk.describe(score, assessment.stay, assessment.unread)
             said.append((wording.percent(score.risk), text.drivers, text.caveats, score.calibrated))
+            said.append(text.note)
     return said

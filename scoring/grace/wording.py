@@ -74,6 +74,7 @@ def describe(score: GraceScore, stay: Stay) -> RiskText:
         drivers=[_finding(name, score) for name in score.drivers[:3]],
         risk_range=score.risk_range,
         gaps=_gaps(score),
+        note=_reason_read(score),
         range_covers_gaps=True,
         cautions=_cautions(score, stay),
         dangerous_means=means,
@@ -128,6 +129,15 @@ def _finding(name: str, score: GraceScore) -> str:
     else:
         finding = f"{AXES[name].label} {value(name, used.value)}"
     return finding if used.basis is Basis.MEASURED else f"{finding} ({_STATUS[used.basis]})"
+
+
+def _reason_read(score: GraceScore) -> str:
+    """A misread reason can lower the risk, and is then no driver."""
+    reason, excess = score.note.reason_label, score.inputs["note_score"].excess_points
+    if not (reason and excess) or "note_score" in score.drivers[:3]:
+        return ""
+    effect = "raises" if excess > 0 else "lowers"
+    return f"The note's reason for admission, {reason}, {effect} the risk."
 
 
 def _gaps(score: GraceScore) -> list[str]:

@@ -9,7 +9,7 @@ from scoring.wording.figures import listing, span
 
 MOST_QUOTED = 5
 NOT_UNDERSTOOD, NOTE_ALONE, NOT_FOUND = "Not understood", "Only in the note", "Not found"
-_UNSEEN = {"airway": "breathing support", "vasopressor": "infusions", "diagnosis": "diagnoses"}
+_UNSEEN = {"airway": "ventilation record", "vasopressor": "infusion record"}
 
 
 class Remark(NamedTuple):
@@ -29,6 +29,8 @@ class RiskText(NamedTuple):
     """From the best to the worst that the unread rows, and perhaps the gaps, allow."""
     gaps: Sequence[str] = ()
     """The inputs that were not found, with those that could matter most first."""
+    note: str = ""
+    """A sentence on what was read from the admission note, unless a driver says it."""
     range_covers_gaps: bool = False
     cautions: Sequence[str] = ()
     unread: Sequence[Unread] = ()
@@ -63,7 +65,11 @@ class RiskText(NamedTuple):
         """All that qualifies the figure, as plain sentences, with the gravest first."""
         remarks = [*unread_remarks(self.unread), *self.underrated(), *self.not_found()]
         reach = span(self.risk_range)
-        return [*map(str, remarks), *([f"It could be {reach}."] if reach else ()), *self.cautions]
+        return [
+            *map(str, remarks),
+            *([f"The risk could be {reach}."] if reach else ()),
+            *self.cautions,
+        ]
 
 
 def points(score: SeverityScore | Unscored) -> str:

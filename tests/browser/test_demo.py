@@ -12,6 +12,7 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
+from cds_service.demo.cases import cases
 from cds_service.store import Store
 from tests.browser.chromium import violations
 from tests.ehr import HOOK, SEPTIC_SHOCK, hook_call
@@ -55,7 +56,7 @@ def test_it_prints_both_risks_with_the_note_model_running(demo):
     assert re.search(r"Risk of death in hospital \d+%", demo.said)
     assert re.search(r"Risk of ICU stay over 3 days \d+%", demo.said)
     require_note_model(demo)
-    assert "with the starter note model" in demo.said
+    assert "Shock index" in demo.said
 
 
 def test_the_sandbox_address_is_whole_and_a_browser_may_read_what_it_names(demo):
@@ -72,7 +73,7 @@ def test_the_sandbox_address_is_whole_and_a_browser_may_read_what_it_names(demo)
 
 def test_from_the_ward_to_a_card_to_its_explanation_and_back_to_dismiss_it(demo, page):
     page.goto(demo.url)
-    expect(page.locator(".ward tbody tr")).to_have_count(10)
+    expect(page.locator(".ward tbody tr")).to_have_count(len(cases()))
     assert violations(page) == []
 
     page.get_by_role("link", name="Open chart of Synthetic Patient 05").click()
@@ -134,16 +135,42 @@ def test_a_full_explanation_quotes_its_note_and_suits_a_tablet_and_a_printer(dem
     expect(page.get_by_role("img", name="100 people")).to_be_visible()
 
 
+@pytest.mark.parametrize(("bed", "has_family_view"), [("07", False), ("11", True)])
+def test_on_a_phone_the_first_screen_answers_all_three_questions(demo, page, bed, has_family_view):
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(f"{demo.url}/demo/beds/{bed}/b")
+    page.get_by_role("link", name="Why this estimate?").first.click()
+    expect(page.locator("#mortality")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("link", name="For the family")).to_have_count(int(has_family_view))
+    assert violations(page) == []
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 def test_each_synthetic_patient_shows_what_they_are_there_for(demo):
     def chart(bed):
         page = requests.get(f"{demo.url}/demo/beds/{bed:02}/b", timeout=60).text
         return page.partition("<details")[0]
 
-    shown = {bed: chart(bed) for bed in range(1, 11)}
-    assert [page.count("<article") for page in shown.values()] == [2, 2, 1, 1, 2, 2, 2, 1, 1, 0]
+    shown = {bed: chart(bed) for bed in range(1, 13)}
+    assert [page.count("<article") for page in shown.values()] == [
+        2,
+        2,
+        1,
+        1,
+        2,
+        2,
+        2,
+        1,
+        1,
+        0,
+        1,
+        1,
+    ]
     assert (shown[1].count("card warning"), shown[2].count("card warning")) == (2, 0)
-    assert "Not found" not in shown[1].partition("</article>")[0]
-    assert shown[7].count("Not found") == 2
+    assert [bed for bed, page in shown.items() if "Not found" in page] == [5, 7]
+    assert re.search(r"<h2>Risk of death in hospital \d+%, but could be \d+% to \d+%", shown[7])
+    for jargon in ("pLOS", "starter", "Not counted", "Averaged out", "Structured data"):
+        assert not [bed for bed, page in shown.items() if jargon in page]
     for bed, words in {
         3: "under 65",
         4: "Too early",
@@ -151,7 +178,9 @@ def test_each_synthetic_patient_shows_what_they_are_there_for(demo):
         6: "no reason to limit care",
         7: "not valid after planned surgery",
         8: "elective",
-        9: "Risk of death",
+        9: "day 2 has no GCS",
+        11: "ICU day 5; up from",
+        12: "ICU day 4; down from",
     }.items():
         assert words in shown[bed]
 

@@ -29,7 +29,7 @@ def test_a_smart_launch_completes_across_two_sites_and_sign_out_ends_it(page, ho
     page.get_by_role("link", name="Sign in with your EHR").click()
     page.get_by_role("link", name=NAME).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(NAME)
-    expect(page).to_have_title("Day-1 ICU risk · icu-risk")
+    expect(page).to_have_title("ICU risk · icu-risk")
 
     explanation, other_tab = page.url, page.context.new_page()
     other_tab.goto(f"{hospital.url}/ward")

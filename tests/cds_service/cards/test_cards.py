@@ -1,5 +1,6 @@
 import json
 import re
+from itertools import product
 
 import msgspec
 import pytest
@@ -13,10 +14,19 @@ from cds_service.settings.cards import CardSettings
 from cds_service.shown import what_to_show
 from scoring.assessment import NoteModelKind, NoteScore
 from scoring.assessor import NoNoteModel
-from scoring.chart import AdmissionType, CodeStatus, CodeStatusEntry
+from scoring.chart import (
+    AdmissionType,
+    CodeStatus,
+    CodeStatusEntry,
+    Diagnosis,
+    Note,
+    Section,
+    Timing,
+)
 from scoring.models import load_assessor
-from scoring.risks import PROLONGED_STAY
+from scoring.risks import MORTALITY, PROLONGED_STAY
 from tests.cds_service.pages.hospital import SICK, chart_of
+from tests.cds_service.pages.later_days import day_of
 from tests.charts import at
 
 ID = "0b9c8f1e-5d0a-4c53-9a57-3f1f6f0c2a11"
@@ -27,7 +37,8 @@ ASSESSOR = load_assessor(None, NoNoteModel("the note model is turned off"))
 def cards_of(assessment, hour=27, **changes):
     arguments = {"viewing": ID, "link": LINK, "now": at(hour), "settings": CardSettings()} | changes
     known = {name: arguments.pop(name) for name in ("comfort_care", "risks") if name in changes}
-    shown = what_to_show([assessment], arguments["settings"], arguments["now"], **known)
+    days = assessment if isinstance(assessment, list) else [assessment]
+    shown = what_to_show(days, arguments["settings"], arguments["now"], **known)
     return build_cards(shown, **arguments)
 
 
@@ -40,18 +51,15 @@ def topics(shown):
     return [card.source.topic.code for card in shown]
 
 
-def test_a_card_gives_the_risk_twice_and_says_when_it_was_made():
-    assessment = ASSESSOR.assess(chart_of(**SICK).build())
+def test_the_first_line_gives_the_risk_once_with_its_day():
+    assessment = ASSESSOR.assess(chart_of(**SICK, braden=11).build())
     mortality, long_stay = cards_of(assessment)
     n, m = round(100 * assessment.grace_icu.risk), round(100 * assessment.plos.risk)
-    assert mortality.summary == (
-        f"Risk of death in hospital {n}% (about {n} of 100 similar patients), "
-        "estimated at ICU hour 24, 3 h ago"
-    )
-    assert long_stay.summary.startswith(f"Risk of ICU stay over 3 days {m}% (about {m} of 100")
+    assert mortality.summary == f"Risk of death in hospital {n}% (ICU day 1)"
+    assert long_stay.summary == f"Risk of ICU stay over 3 days {m}% (ICU day 1)"
     assert "survives ICU" in long_stay.detail
-    for card in (mortality, long_stay):
-        assert "2 Mar 08:00 UTC" in card.detail
+    for card, figure in ((mortality, n), (long_stay, m)):
+        assert f"{figure}%" not in card.detail
         assert "Not calibrated for this hospital" in card.detail
         assert "does not replace, clinical judgement" in card.detail
 
@@ -84,14 +92,19 @@ def test_only_the_three_largest_drivers_are_named():
     assert named == ["Shock index 1.53", "Lowest GCS 6", "Mean respiratory rate 30/min"]
 
 
-def test_what_was_assumed_is_named_with_how_far_it_could_move_the_risk():
-    assessment = ASSESSOR.assess(chart_of().build())
-    low, high = map(wording.percent, assessment.grace_icu.risk_range)
-    detail = cards_of(assessment)[0].detail
-    assert "code status (taken as full code)" in detail
-    assert "Braden score (14 used)" in detail
-    assert f"would be {low} to {high}" in detail
-    assert wording.NO_DRIVERS in detail
+def test_gaps_are_named_only_if_they_could_change_a_decision():
+    def mortality(**readings):
+        assessment = ASSESSOR.assess(chart_of(**readings).build())
+        return cards_of(assessment)[0], wording.span(assessment.grace_icu.risk_range)
+
+    well, span = mortality()
+    assert span == "1% to 10%"
+    assert well.detail.startswith(wording.NO_DRIVERS)
+    assert "Not found" not in well.detail
+    for readings, in_first_line in (({"gcs": 6, "heart_rate": 110}, True), ({"gcs": 6}, False)):
+        card, span = mortality(**readings)
+        assert "**Not found:** Braden score, code status, lactate and activity." in card.detail
+        assert (span in card.summary, span in card.detail) == (in_first_line, not in_first_line)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +150,7 @@ def test_an_ineligible_score_is_one_line_on_the_other_card():
 
 def test_too_early_is_one_card_with_the_time_due():
     (card,) = cards(chart_of(), hour=17)
-    assert card.summary == "Too early for day-1 ICU risk: due 2 Mar 08:00 UTC (in 7 h)"
+    assert card.summary == "Too early for an ICU risk estimate: due 2 Mar 08:00 UTC (in 7 h)"
     assert not card.links
 
 
@@ -230,9 +243,9 @@ def test_markup_in_a_reason_stays_text(text):
 def test_a_dangerous_value_that_the_model_rewards_is_named_and_does_not_reassure(readings, named):
     mortality, _ = cards(chart_of(**readings))
     assert all(finding in mortality.detail for finding in named)
-    assert "may be too low" in mortality.summary
+    assert "much higher" in mortality.summary
     assert wording.NO_DRIVERS not in mortality.detail
-    assert "Not counted" not in cards(chart_of(**SICK))[0].detail
+    assert "much higher" not in cards(chart_of(**SICK))[0].detail
 
 
 @pytest.mark.parametrize(
@@ -246,16 +259,16 @@ def test_a_dangerous_value_that_the_model_rewards_is_named_and_does_not_reassure
 )
 def test_a_dangerous_reading_that_the_mean_hides_is_named(variable, usual, once, named):
     mortality, _ = cards(chart_of(**{variable: {1: usual, 5: once, 9: usual, 13: usual}}))
-    assert f"**Averaged out:** {named}." in mortality.detail
+    assert f"**May be higher:** the estimate misses the danger of {named}." in mortality.detail
     assert wording.NO_DRIVERS not in mortality.detail
-    assert "Averaged out" not in cards(chart_of(**{variable: once}))[0].detail
+    assert "May be higher" not in cards(chart_of(**{variable: once}))[0].detail
 
 
 def test_an_unread_vital_sign_among_readable_ones_is_not_called_harmless():
     chart = chart_of(heart_rate={1: 80, 5: 82, 9: 78})
     chart.add_unread("heart_rate", at(7), "asystole", "Observation/9")
     detail = cards(chart)[0].detail
-    assert '"asystole". The estimate rests on the other entries.' in detail
+    assert '**Not understood:** Heart rate "asystole".\n' in detail
     assert wording.NO_DRIVERS not in detail
 
 
@@ -264,19 +277,130 @@ def test_a_bare_address_in_chart_text_is_not_one_that_markdown_would_link():
     assert detail == r"https\://example.org WWW\.example.org a\@example.org"
 
 
-def test_the_long_stay_card_names_every_input_that_was_not_found():
+def test_the_long_stay_card_names_only_main_inputs_and_never_a_confirmed_absence():
     _, long_stay = cards(chart_of())
-    (gaps,) = re.findall(r"\*\*Not found:\*\* (.*)", long_stay.detail)
-    for name in ("PaCO2", "lactate", "albumin", "platelets", "INR", "urine output"):
-        assert name in gaps
-    assert "sodium" not in gaps
+    assert re.findall(r"\*\*Not found:\*\* (.*)", long_stay.detail) == [
+        "urine output and diagnosis."
+    ]
 
 
-@pytest.mark.parametrize("score", [0.4, 1.6, 3])
-def test_the_card_says_once_what_was_read_from_the_note(score):
-    note = NoteScore(NoteModelKind.STARTER, score, reason_label="cardiac arrest")
-    mortality, _ = cards_of(ASSESSOR.assess(chart_of(**SICK).build(), note=note))
-    assert mortality.detail.replace("*", "").count("Admission note: cardiac arrest") == 1
+def test_an_unconfirmed_absence_is_missing_and_was_not_misunderstood():
+    chart = chart_of(fio2=40)
+    chart.sources_declared = False
+    _, long_stay = cards(chart)
+    assert "**Not found:** ventilation record, infusion record" in long_stay.detail
+    assert "could be" in long_stay.summary + long_stay.detail
+    assert "understood" not in long_stay.detail
+
+
+def test_a_treatment_that_only_the_note_states_is_said_to_be_so():
+    chart = chart_of()
+    chart.note = Note({Section.PHYSICAL_EXAM: "Intubated and sedated."}, ("DocumentReference/1",))
+    for card in cards(chart):
+        assert re.search(r'Only in the note:\*\* "Intubated.*", so not counted', card.detail)
+        assert "understood" not in card.detail
+
+
+def test_a_diagnosis_with_no_weight_is_no_driver():
+    chart = chart_of()
+    chart.diagnoses += [
+        Diagnosis((each,), Timing.DAY_ONE, "Condition/1")
+        for each in ("kidney_injury", "pancreatitis")
+    ]
+    assert "- Diagnosis: pancreatitis\n" in cards(chart)[1].detail
+
+
+def test_an_unread_code_status_was_not_understood_and_counts_once_corrected():
+    chart = chart_of()
+    entry = CodeStatusEntry(status=CodeStatus.UNREAD, start=at(1), source="x", text="Level 3")
+    chart.code_status.append(entry)
+    (card,) = cards(chart)
+    assert card.summary == "No ICU risk estimate: the code status was not understood"
+    assert card.detail.count("Level 3") == 1
+    assert card.detail.endswith("It counts once it is corrected.")
+
+
+def test_a_reason_for_admission_is_on_the_card_only_as_a_driver():
+    def detail(score):
+        note = NoteScore(NoteModelKind.STARTER, score, reason_label="cardiac arrest")
+        return cards_of(ASSESSOR.assess(chart_of(**SICK).build(), note=note))[0].detail
+
+    assert "- Admitted with cardiac arrest" in detail(3)
+    assert "cardiac arrest" not in detail(1.6)
+
+
+def test_a_body_keeps_to_60_words_and_its_safety_statements_whatever_is_wrong():
+    long = "see the note that was written by the night team about this sample"
+    for faults in product((False, True), repeat=5):
+        slow, unread, unseen, limited, unknown = faults
+        about = {"admission": AdmissionType.UNKNOWN} if unknown else {}
+        readings = {"heart_rate": 38, "respiratory_rate": 9, "temperature": 41} if slow else {}
+        chart = chart_of(about, **SICK | readings, fio2=60)
+        chart.sources_declared = not unseen
+        for n in range(3 * unread):
+            chart.add_unread("lactate", at(9), f"{n} {long}", f"Observation/{n}")
+        if limited:
+            entry = CodeStatusEntry(status=CodeStatus.LIMITED, start=at(1), source="x")
+            chart.code_status.append(entry)
+        mortality, long_stay = cards(chart)
+        for card in (mortality, long_stay):
+            assert len(card.detail.split()) <= 60
+            assert card.detail.endswith(f"{wording.NOT_CALIBRATED} {wording.JUDGEMENT}*")
+            assert ("Not understood" in card.detail or "More cautions" in card.detail) >= unread
+        assert ("much higher" in mortality.summary) == slow
+        assert ("no reason to limit care" in mortality.detail) == limited
+        assert ("planned surgery" in mortality.detail) == unknown
+
+
+def assessed_days(**by_day):
+    return [ASSESSOR.assess(day_of(int(day[1:]), **each).build()) for day, each in by_day.items()]
+
+
+def test_a_later_day_leads_and_says_where_it_came_from():
+    days = assessed_days(d1={"braden": 20}, d3=SICK | {"braden": 11})
+    first, latest = (wording.percent(each.grace_icu.risk) for each in days)
+    (card,) = cards_of(days, hour=75)
+    assert card.summary == (
+        f"Risk of death in hospital {latest} (ICU day 3; up from {first} on day 1)"
+    )
+    assert wording.EXTENSION in card.detail
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        ({"d8": {}}, "**Not updated:** no estimate is made after day 7"),
+        ({"d7": {"gcs": None}}, "**No estimate for day 7:** day 7 has no GCS."),
+    ],
+)
+def test_a_day_with_no_number_says_why_and_the_last_estimate_keeps_its_day(later, said):
+    last = "d7" if "d8" in later else "d6"
+    (card,) = cards_of(assessed_days(d1={}, **{last: {}}, **later), hour=200)
+    assert f"(ICU day {last[1]}, not updated since; " in card.summary
+    assert said in card.detail
+
+
+@pytest.mark.parametrize(
+    ("dismissed", "now", "returns"),
+    [
+        ((0.12, 0.12), (0.21, 0.21), False),
+        ((0.12, 0.12), (0.22, 0.22), True),
+        ((0.52, 0.52), (0.42, 0.42), True),
+        ((0.29, 0.29), (0.30, 0.30), True),
+        ((0.31, 0.31), (0.28, 0.28), False),
+        ((0.12, 0.12), (0.12, 0.45), True),
+        ((0.12, 0.45), (0.12, 0.12), False),
+    ],
+)
+def test_a_dismissed_card_returns_only_when_the_change_matters(dismissed, now, returns):
+    def mortality(day, risk, highest, **changes):
+        made = ASSESSOR.assess(day_of(day).build())
+        made.risks["grace_icu"] = replace(made.grace_icu, risk=risk, risk_range=(risk, highest))
+        return cards_of(made, hour=24 * day + 1, risks=[MORTALITY], **changes)
+
+    (card,) = mortality(1, *dismissed)
+    assert bool(mortality(2, *now, dismissed={card.uuid})) == returns
+    assert mortality(2, *now, dismissed={card.uuid}, viewing="a colleague")
 
 
 def test_only_the_risks_that_are_asked_for_get_a_card():

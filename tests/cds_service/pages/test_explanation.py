@@ -6,13 +6,18 @@ from msgspec.structs import replace
 
 from cds_service.cards import wording
 from cds_service.pages import nomogram, trends, what_if
+from cds_service.pages.links import card_link
 from cds_service.store import Scope
 from scoring.assessment import NoteModelKind, NoteScore
+from scoring.assessor import Assessor
 from scoring.builder import ChartBuilder
 from scoring.chart import Note, Section
 from scoring.grace.model import PUBLISHED, Term
 from scoring.logistic import expit
+from scoring.model_folder import BUNDLED, read_model
+from scoring.risks import RISKS
 from scoring.variables import Variable
+from tests.cds_service.cards.test_cards import cards_of
 from tests.cds_service.pages.hospital import (
     SICK,
     WITHOUT_SMART,
@@ -86,7 +91,7 @@ def test_an_input_that_a_refit_gave_no_weight_has_an_axis_of_no_length(hospital)
     swap(hospital, grace_icu=replace(PUBLISHED, nomogram=replace(PUBLISHED.nomogram, terms=terms)))
     _, page = hospital.open(chart_of())
     assert text_of(page, "//tr[th='Admission note']/td[position() > 1]") == "0 × 1.5 0.00"
-    assert "no weight on the note" in text_of(page, MORTALITY)
+    assert "admission note" not in text_of(page, MORTALITY)
 
 
 def test_trends_mark_the_values_that_were_used_and_the_sources_name_them(hospital):
@@ -157,7 +162,7 @@ def test_an_unreadable_record_shows_no_number_and_no_part_of_the_chart(hospital)
     chart = chart_of(**SICK)
     chart.unreadable = "the Observation search was refused"
     _, page = hospital.open(chart)
-    assert "%" not in text_of(page)
+    assert "%" not in text_of(page, "//main/*[@id != 'models']")
     assert "search was refused" in text_of(page, MORTALITY)
     assert not text_of(page, "//*[@id='trends']")
 
@@ -206,7 +211,7 @@ def test_a_stay_that_is_over_says_so_and_is_not_put_before_a_family(hospital, si
     hospital.launch()
     assert hospital.admit(chart_of(since)).id == saved.id
     assert "stay is over" in text_of(hospital.view(saved))
-    assert hospital.browser.get(f"/assessments/{saved.id}/family").status_code == 404
+    assert "this ICU stay is over" in text_of(hospital.view(saved, "/family"))
     assert hospital.launch(patient="p1").status_code == 404
 
 
@@ -222,7 +227,7 @@ def test_nothing_is_worked_out_again_with_other_models(hospital):
 def test_the_family_view_waits_for_calibration_and_marks_one_person_for_each_percent(hospital):
     saved, page = hospital.open(chart_of(**SICK))
     assert "For the family" not in text_of(page)
-    assert hospital.browser.get(f"/assessments/{saved.id}/family").status_code == 404
+    assert "not calibrated for this hospital" in text_of(hospital.view(saved, "/family"))
     swap(hospital, grace_icu=replace(PUBLISHED, version="site-1", calibrated=True))
     saved, _ = hospital.open(chart_of(**SICK))
     family = lxml.html.fromstring(hospital.browser.get(f"/assessments/{saved.id}/family").text)
@@ -242,11 +247,12 @@ class FixedNoteScore:
 
 
 def test_a_classifier_has_a_note_only_view_and_an_unfolded_note(hospital):
-    swap(hospital, notes=FixedNoteScore(NoteModelKind.GRACE_ICU))
+    notes = FixedNoteScore(NoteModelKind.GRACE_ICU)
+    hospital.service.assessor = Assessor(hospital.service.assessor.models, notes)
     chart = chart_of()
     chart.note = Note({Section.CHIEF_COMPLAINT: "Fever."})
     _, page = hospital.open(chart)
-    assert "Note only21%" in text_of(page)
+    assert "The note alone21%" in text_of(page)
     assert "Fever." in text_of(page, "//*[@id='note']/div")
 
 
@@ -346,7 +352,7 @@ def test_the_family_is_given_the_range_that_the_explanation_gives(hospital):
     made.risks["grace_icu"] = replace(made.grace_icu, risk_range=(0.025, 0.255))
     with hospital.service.store.write() as tx:
         saved = tx.assessments.save(Scope("an EHR", WITHOUT_SMART), chart, made)
-    assert "From 3% to 26%" in text_of(hospital.browser.get(hospital.link(saved)))
+    assert "It could be 3% to 26%" in text_of(hospital.browser.get(hospital.link(saved)))
     assert "from 3 to 26." in text_of(hospital.view(saved, "/family"))
 
 
@@ -358,3 +364,61 @@ def test_a_code_status_that_was_not_understood_since_takes_every_number_away(hos
     page = hospital.view(saved)
     assert "Level 3" in text_of(page, MORTALITY)
     assert not text_of(page, "//*[@class='figure'] | //*[@id='try'] | //*[@id='points']")
+
+
+@pytest.mark.parametrize(
+    ("readings", "cause"),
+    [
+        ({"gcs": None}, "day 1 has no GCS"),
+        ({"heart_rate": 38}, "misses a dangerous vital sign"),
+        ({"braden": 12, "gcs": 7, "respiratory_rate": 26}, "missing or unclear"),
+    ],
+)
+def test_a_closed_family_view_gives_its_true_cause(hospital, readings, cause):
+    swap(hospital, grace_icu=replace(PUBLISHED, calibrated=True))
+    saved, page = hospital.open(chart_of(**readings))
+    closed = hospital.view(saved, "/family")
+    assert (closed.status_code, "For the family" in text_of(page)) == (404, False)
+    assert cause in text_of(closed)
+    assert "calibrated" not in text_of(closed)
+
+
+def test_a_note_that_is_not_used_is_not_called_missing(hospital):
+    chart = chart_of()
+    chart.note = Note({Section.CHIEF_COMPLAINT: "Fever."})
+    _, page = hospital.open(chart)
+    row = text_of(page, "//tr[th='Admission note']/td[1]")
+    assert row.endswith("not used")
+    assert "admission note" not in text_of(page, MORTALITY)
+    assert "The note is not used in the estimate" in text_of(page, "//*[@id='note']")
+
+
+def test_the_page_opens_at_the_risk_whose_card_was_chosen(hospital):
+    def first_panel(page):
+        return lxml.html.fromstring(page.text).xpath("//*[@id='estimates']/section/@id")[0]
+
+    for server in (WITHOUT_SMART, hospital.server):
+        saved = hospital.assess(chart_of(), server=server)
+        hospital.ehr.may_read.add("p1")
+        cards = cards_of(
+            saved.assessment, link=card_link(hospital.service, saved, "Practitioner/1")
+        )
+        pages = [
+            hospital.launch(patient="p1", appContext=link.app_context)
+            if link.app_context
+            else hospital.browser.get(link.url)
+            for link in (card.links[0] for card in cards)
+        ]
+        assert list(map(first_panel, pages)) == ["mortality", "prolonged-stay"]
+
+
+def test_the_models_figures_are_those_of_the_served_file(hospital):
+    _, page = hospital.open(chart_of())
+    said = text_of(page, "//*[@id='models']")
+    for risk in RISKS:
+        accuracy = read_model(BUNDLED / risk.file, object).accuracy
+        caught = accuracy.warnings_near(risk.warning_level).caught
+        assert f"caught {caught} of the {accuracy.cohort.events}" in said
+        assert f"AUROC {accuracy.cohort.auroc.value:.2f}" in said
+        assert f'/source-attributes#{risk.key}"' in page.text
+    assert "made with another note model" in said

@@ -70,11 +70,15 @@ def test_the_starter_shows_its_sentence_at_once_and_another_reason_can_be_tried(
     chart.note = Note({Section.PRESENT_ILLNESS: f"Lives alone. {sentence} {ODD}."})
     with hospital_in(tmp_path, note_model="starter") as hospital:
         saved, page = hospital.open(chart)
-        assert "Admission note: cardiac arrest" in text_of(page, "//*[@id='mortality']")
+        assert "Admitted with cardiac arrest" in text_of(page, "//*[@id='mortality']")
         assert sentence in text_of(page, "//blockquote")
         assert ("<b>" in page.text, "data-awaiting" in page.text) == (False, False)
         mildest = min(hospital.service.note_model.reasons.values(), key=lambda each: each.score)
-        tried = text_of(hospital.what_if(saved, reason=mildest.reason), "//*[@class='what-if']")
+        changed = hospital.what_if(saved, reason=mildest.reason)
+        tried = text_of(changed, "//*[@class='what-if']")
         assert "one of those listed" in text_of(hospital.what_if(saved, reason="x"))
     assert f"Reason for admission: {mildest.reason_label}" in tried
+    worked = text_of(changed, "//table[@class='tried']/tbody/tr[1]")
+    assert f"{mildest.reason_label} entered 10 × {round(mildest.score, 4):g}" in worked
+    assert worked.endswith(f"{10 * mildest.score:.2f}")
     assert int(re.search(r"\d+", tried)[0]) < 100 * saved.assessment.grace_icu.risk / 2

@@ -4,6 +4,7 @@ import csv
 from datetime import UTC, datetime
 
 import lxml.html
+import pytest
 
 from cds_service.cards import wording
 from cds_service.demo import ward
@@ -12,7 +13,7 @@ from fhir_mapping import Site, read_charts
 from scoring.chart import NamedRow
 from scoring.risks import MORTALITY
 from tests.cds_service.cards.test_cards import cards_of
-from tests.cds_service.pages.hospital import WITHOUT_SMART, chart_of, text_of
+from tests.cds_service.pages.hospital import SICK, WITHOUT_SMART, chart_of, text_of
 from tests.charts import at
 
 ODD = "<b>clotted</b> *see* [note](x)"
@@ -24,15 +25,38 @@ def with_unread(concept, text=ODD, **readings):
     return chart
 
 
-def test_every_input_of_a_full_chart_has_its_value_time_resource_and_method(hospital, tmp_path):
+def demo_sources(hospital, folder, bed):
     now = datetime.now(UTC)
-    [patient] = read_charts(ward.export(tmp_path / "ward", now)[:1], Site(), now)
+    [patient] = read_charts([ward.export(folder / "ward", now)[bed - 1]], Site(), now)
     chart = patient.chart(*patient.stays())
     with hospital.service.store.write() as tx:
         made = hospital.service.assessor.assess(chart)
         saved = tx.assessments.save(Scope("an EHR", WITHOUT_SMART), chart, made)
     hospital.browser.get(hospital.link(saved))
-    page = hospital.view(saved, "/sources")
+    return saved, hospital.view(saved, "/sources")
+
+
+def test_each_part_of_a_severity_score_shows_the_band_that_earned_its_points(hospital, tmp_path):
+    saved, page = demo_sources(hospital, tmp_path, 1)
+    tree = lxml.html.fromstring(page.text)
+    for key in ("saps_ii", "sofa"):
+        rows = tree.xpath(f"//*[@id='{key}']//tbody/tr")
+        earned = [row.xpath(".//*[@class='band earned']/b/text()") for row in rows]
+        points = [max(map(int, each), default=None) for each in earned]
+        assert points == list(saved.assessment.scores[key].parts.values())
+    urea = text_of(page, "//*[@id='saps_ii']//tr[th='Urea nitrogen']//*[@class='bands']")
+    assert urea == "<28 0 28 to <84 6 ≥84 10"
+    assert "only on invasive ventilation" in text_of(page, "//*[@id='sofa']")
+
+
+def test_the_patient_after_bypass_surgery_is_surgical(hospital, tmp_path):
+    _, page = demo_sources(hospital, tmp_path, 8)
+    assert "0 points: scheduled surgery" in text_of(page, "//*[@id='saps_ii']//tr[th='Admission']")
+
+
+def test_every_input_of_a_full_chart_has_its_value_time_resource_and_method(hospital, tmp_path):
+    saved, page = demo_sources(hospital, tmp_path, 1)
+    made = saved.assessment
     for score, label, expected in [
         (
             "grace_icu",
@@ -45,6 +69,8 @@ def test_every_input_of_a_full_chart_has_its_value_time_resource_and_method(hosp
         ("plos", "Oxygenation", ["PaO2 88 mmHg", "FiO2 70 %", "Observation/"]),
         ("plos", "Diagnosis", ["Septic shock", "Condition/"]),
         ("saps_ii", "Urea nitrogen", ["6 points", "71 mg/dL", "Observation/"]),
+        ("saps_ii", "Admission", ["6 points", "Hospital admission: type unplanned", "Encounter/"]),
+        ("plos", "Time in hospital before ICU", ["3 h", "ICU admission", "Encounter/"]),
         ("sofa", "Circulation", ["4 points", "Norepinephrine 0.28"]),
     ]:
         row = text_of(page, f"//*[@id='{score}']/table[1]//tr[th='{label}']")
@@ -97,8 +123,8 @@ def test_hundreds_of_unread_rows_leave_a_short_card(hospital):
     for n in range(300):
         chart.add_unread("lactate", at(9), f"see note {n}", f"Observation/{n}")
     for card in cards_of(hospital.assess(chart).assessment):
-        assert "and 295 more" in card.detail
-        assert len(card.detail) < 1500
+        assert "and 298 more" in card.detail
+        assert len(card.detail.split()) <= 60
 
 
 def test_an_unread_gcs_gives_no_number_until_it_is_entered(hospital):
@@ -106,10 +132,36 @@ def test_an_unread_gcs_gives_no_number_until_it_is_entered(hospital):
     saved, page = hospital.open(with_unread("gcs_motor"))
     assert ODD in text_of(page, "//*[@id='mortality']")
     assert "%" not in text_of(page, "//*[@id='mortality']")
-    assert text_of(page, "//*[@id='gcs_min-charted']") == "not understood"
+    assert text_of(page, "//*[@id='gcs_min-charted']").endswith("not understood")
     assert (
         cards_of(saved.assessment)[0].summary
         == "No mortality estimate: an entry was not understood"
     )
     tried = hospital.what_if(saved, gcs_min="4")
     assert text_of(tried, "//*[@class='what-if']/p") == wording.percent(charted.risk)
+
+
+@pytest.mark.parametrize(
+    ("concept", "field", "readable", "typed", "used"),
+    [
+        ("gcs", "gcs_min", 12, 14, 12),
+        ("gcs", "gcs_min", 12, 7, 7),
+        ("lactate", "lactate_max", 6, 2, 6),
+    ],
+)
+def test_an_entry_stands_for_the_unread_row_alone(hospital, concept, field, readable, typed, used):
+    charted = hospital.assess(chart_of({"patient": "p2"}, **SICK | {concept: used}))
+    saved, _ = hospital.open(with_unread(concept, **SICK | {concept: readable}))
+    tried = hospital.what_if(saved, **{field: typed})
+    score = charted.assessment.grace_icu
+    assert text_of(tried, "//*[@class='what-if']/p") == wording.percent(score.risk)
+    total = float(text_of(tried, "//table[@class='tried']/tfoot//td"))
+    assert total == pytest.approx(score.points, abs=0.06)
+
+
+def test_the_explanation_says_that_a_row_was_read_by_name(hospital):
+    chart = chart_of(lactate=6)
+    chart.read_by_name.add(NamedRow("lactate", "LACTIC ACID"))
+    saved, page = hospital.open(chart)
+    assert "read by name" in text_of(page, "//*[@id='mortality']")
+    assert "LACTIC ACID" in text_of(hospital.view(saved, "/sources"), "//*[@id='named']")

@@ -53,8 +53,8 @@ def test_ramps_trees_and_calibration_give_the_risk_worked_by_hand():
     assert result.risk == pytest.approx(expit(0.1 + 2 * (-1 + 0.8 * 0.5 + 1.25)))
     assert result.baseline_log_odds == pytest.approx(0.1 + 2 * (-1 - 0.25))
     assert [(d.label, d.finding, d.log_odds) for d in result.drivers] == [
-        ("Lactate", "highest 6.0 mmol/L, latest 6.0 mmol/L", pytest.approx(2 * (0.4 + 0.75))),
-        ("GCS", "lowest 7, latest 7", pytest.approx(2 * 0.75)),
+        ("Lactate", "highest 6.0 mmol/L", pytest.approx(2 * (0.4 + 0.75))),
+        ("GCS", "lowest 7", pytest.approx(2 * 0.75)),
     ]
 
 
@@ -67,7 +67,7 @@ def test_a_normal_patient_is_the_reference_and_has_no_driver():
     shares = by_label(result)
     assert (shares["Heart rate"].finding, shares["Heart rate"].measured) == ("mean 72/min", True)
     assert (shares["Lactate"].finding, shares["Lactate"].measured) == ("not found", False)
-    assert (shares["Ventilation"].finding, shares["Ventilation"].measured) == ("none found", True)
+    assert (shares["Ventilation"].finding, shares["Ventilation"].measured) == ("none", True)
 
 
 def test_ventilation_at_hour_24_is_the_first_driver():
