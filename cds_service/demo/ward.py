@@ -209,9 +209,10 @@ class _Record:
                 performedPeriod=self._period(support),
             )
         if case.code_status:  # in every record but the thin one, this shows that infusions arrive
-            yield self._infusion(
-                "fluid", {"text": "Sodium chloride 0.9 %"}, _quantity(50, "mL/h"), Hours()
-            )
+            fluid, rate = {"text": "Sodium chloride 0.9 %"}, _quantity(50, "mL/h")
+            for hour in range(0, int(case.hours_in_icu), 24):
+                bag = Hours(from_hour=hour, to_hour=min(hour + 24, case.hours_in_icu))
+                yield self._infusion(f"fluid-{hour}", fluid, rate, bag)
         if case.norepinephrine:
             drug = _concept("http://www.nlm.nih.gov/research/umls/rxnorm", "7512", "Norepinephrine")
             rate = _quantity(case.norepinephrine, "ug/kg/min")
