@@ -42,6 +42,8 @@ class Accuracy(Struct, frozen=True, kw_only=True):
     """Subgroups whose risks are shown to be too high or low, then those ranked worst."""
     extensions: tuple[GroupAccuracy, ...] = ()
     """Each later day, and each group outside the paper's cohort, that the model also scores."""
+    without_note: "Accuracy | None" = None
+    """The same model on the same stays, with the note model turned off."""
 
     def warnings_near(self, level: float) -> Warnings:
         return min(self.warnings, key=lambda warnings: abs(warnings.level - level))

@@ -5,8 +5,10 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+import msgspec
 import polars as pl
 
+from scoring.assessment import NoteModelKind
 from scoring.assessor import NoteScorer
 from scoring.errors import InputError
 from scoring.grace.model import AXES, PUBLISHED, GraceModel
@@ -33,6 +35,7 @@ METHOD = (
     "model's weights come from APACHE IVa's predictions for them. Later days are held out, in "
     f"{links.FOLDS} folds by hospital."
 )
+NOT_FITTED = "Day 1 is the published model, which was not fitted on these stays."
 
 
 def write_risk_models(data: Path, notes: NoteScorer, out: Path, today: date) -> ReportSection:
@@ -60,11 +63,14 @@ def _grace_icu(
     risks = links.held_out_risks(PUBLISHED.nomogram, days, by_hospital=True)
     held_out = replace(later, table=days.with_columns(pl.Series(MORTALITY.key, risks)))
     day_one = sample.validation(MORTALITY)
+    measured = accuracy(day_one, METHOD, notes.version, each_day(held_out))
+    structured = replace(day_one, models={"structured_risk": "Without the note"})
+    without_note = accuracy(structured, NOT_FITTED, NoteModelKind.NONE)
     file = ModelFile(
         features=list(AXES),
         provenance=provenance("icu-risk train bundled", days.unique("digest"), DIED)
         | {"fitted": "only the link for later days"},
-        accuracy=accuracy(day_one, METHOD, notes.version, each_day(held_out)),
+        accuracy=msgspec.structs.replace(measured, without_note=without_note),
         model=links.with_links(PUBLISHED, [links.fit_link(PUBLISHED.nomogram, days)]),
     )
     return file, held_out

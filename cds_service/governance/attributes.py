@@ -1,32 +1,24 @@
-"""The HTI-1 source attributes of the served models: fixed wording, and the facts of their files."""
+"""The served models as a committee sees them: a summary of each, and its HTI-1 attributes."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from cds_service.governance import summaries
+from cds_service.governance.summaries import Summary, with_interval
 from cds_service.service import Service
+from scoring.accuracy import GroupAccuracy
 from scoring.assessment import NoteModelKind
 from scoring.errors import InputError
-from scoring.grace.model import AXES, PUBLISHED
-from scoring.model_folder import BUNDLED, ModelFile, read_model
+from scoring.evidence import Evidence, evidence_for, model_file
 from scoring.notes import note_folder
 from scoring.notes.folder import NOTE_MODEL_FILE
-from scoring.risks import RISKS, Risk
+from scoring.risks import MORTALITY, RISKS, Risk
 
-_OWN_MODEL = (
-    "This hospital serves a model of its own, so the bundled model's answer does not apply."
-)
-_NOT_CALIBRATED = "The served model has not been calibrated for this hospital."
-_FIGURES = {
-    "auroc": "AUROC",
-    "brier": "Brier score",
-    "slope": "calibration slope",
-    "oe_ratio": "observed / expected",
-}
+_OTHER_MODEL = "This hospital serves another model than the bundled one, whose answer is left out."
 
 
 class Attribute(Struct, frozen=True):
@@ -42,80 +34,76 @@ class ModelAttributes(Struct, frozen=True):
     key: str
     name: str
     version: str
+    summary: Summary
     provenance: dict[str, Any]
-    """What its file says of where it came from. The published GRACE-ICU has no file."""
+    """What its file says of where it came from."""
     attributes: list[Attribute]
 
 
 def source_attributes(service: Service) -> list[ModelAttributes]:
     """Describe each risk's model, and then the note model, which is an input of GRACE-ICU."""
-    settings, versions = service.settings, service.assessor.versions
-    models = [_describe(risk, service) for risk in RISKS]
+    settings = service.settings
+    evidence = {risk: evidence_for(risk, service.assessor, settings.models) for risk in RISKS}
+    models = [_describe(risk, evidence[risk], service) for risk in RISKS]
     numbers = {attribute.number for attribute in models[0].attributes}
     known = numbers | {f"{risk.key}.{number}" for risk in RISKS for number in numbers}
     if unknown := sorted(settings.source_attributes.keys() - known):
         raise InputError(f'source_attributes: "{unknown[0]}" is no attribute, as "8.i" is')
-    in_use = settings.note_model != NoteModelKind.NONE
-    note = _file(note_folder(settings.note_model), NOTE_MODEL_FILE) if in_use else None
-    provenance = note.provenance if note else {}
-    return [*models, ModelAttributes("note", "Note model", versions["note"], provenance, [])]
+    return [*models, _describe_notes(evidence[MORTALITY], service)]
 
 
-def _describe(risk: Risk, service: Service) -> ModelAttributes:
-    settings, versions = service.settings, service.assessor.versions
-    own, bundled = (_file(folder, risk.file) for folder in (settings.models, BUNDLED))
-    served = own or bundled
-    bundled_version = bundled.model["version"] if bundled else PUBLISHED.version
-    provenance = served.provenance if served else {}
-    ours = {bundled_version, PUBLISHED.version}
-    is_ours = not ours.isdisjoint((versions[risk.key], provenance.get("recalibrates")))
-    calibrated = service.assessor.models[risk.key].calibrated
+def _describe(risk: Risk, evidence: Evidence, service: Service) -> ModelAttributes:
+    settings, model, file = service.settings, service.assessor.models[risk.key], evidence.file
+    links, local, open_data = summaries.links_of(model), evidence.local, evidence.open_data
+    here = local if model.calibrated else None
     facts = {
-        "version": versions[risk.key],
-        "inputs": ", ".join(served.features if served else AXES).replace("_", " "),
-        "note_model": versions["note"],
-        "fitted": _fit(bundled.provenance) if bundled else "",
-        "local": _fit(provenance) if calibrated else _NOT_CALIBRATED,
+        "version": model.version,
+        "inputs": ", ".join(file.features if file else sorted(risk.features)).replace("_", " "),
+        "note_model": service.assessor.notes.version,
+        "later_days": summaries.later_days(links),
+        "further_patients": summaries.further_patients(links),
+        "open_data": _figures([open_data.cohort] if open_data else []),
+        "local": _figures([here.cohort]) if here else summaries.NOT_CALIBRATED,
+        "local_groups": _figures(here.weakest if here else []),
     }
     attributes = []
     for number, section, entry in _entries():
         answer = (entry.get(risk.key) or entry.get("answer", "Not stated.")).format_map(facts)
-        if entry.get("development") and not is_ours:
-            answer = f"{_OWN_MODEL} {_fit(provenance) if number in ('4.i', '7.i') else ''}".strip()
+        if entry.get("development") and not evidence.descends_from_bundled:
+            answer = _figures([local.cohort]) if local and number == "7.i" else _OTHER_MODEL
         added = settings.source_attributes
         adds = added.get(f"{risk.key}.{number}", added.get(number))
         attributes.append(Attribute(number, section, entry["question"], answer, adds))
-    name = f"{risk.model}: {risk.outcome}"
-    return ModelAttributes(risk.key, name, versions[risk.key], provenance, attributes)
+    answers = {attribute.number: attribute.answer for attribute in attributes}
+    summary = summaries.risk_summary(model, evidence, answers, settings.cards.warning_level(risk))
+    name, provenance = f"{risk.model}: {risk.outcome}", file.provenance if file else {}
+    return ModelAttributes(risk.key, name, model.version, summary, provenance, attributes)
+
+
+def _describe_notes(mortality: Evidence, service: Service) -> ModelAttributes:
+    model, table = service.note_model, _table("note_models")
+    file = model_file(note_folder(service.settings.note_model), NOTE_MODEL_FILE) if model else None
+    words = table["any"] | table[model.kind if model else NoteModelKind.NONE]
+    summary = summaries.note_summary(words, file, mortality)
+    version, provenance = service.assessor.notes.version, file.provenance if file else {}
+    return ModelAttributes("note", words["name"], version, summary, provenance, [])
+
+
+def _table(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "data" / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def _entries() -> Iterator[tuple[str, str, dict[str, Any]]]:
-    table = files(__package__) / "data" / "source_attributes.toml"
-    for number, section in tomllib.loads(table.read_text(encoding="utf-8")).items():
+    for number, section in _table("source_attributes").items():
         title = section.pop("title")
         for item, entry in section.items():
             yield f"{number}.{item}", title, entry
 
 
-def _file(folder: Path | None, name: str) -> ModelFile[Any] | None:
-    return read_model(folder / name, object) if folder and (folder / name).is_file() else None
-
-
-def _fit(provenance: Mapping[str, Any]) -> str:
-    """Say what a model was fitted on, and how it did on held-out stays."""
-    if not {"made", "stays", "events"} <= provenance.keys():
-        return "Its file does not say what it was fitted on."
-    fitted = "It was fitted on {made}, on {stays:,} stays with {events:,} events.".format_map(
-        provenance
+def _figures(groups: Sequence[GroupAccuracy]) -> str:
+    said = (
+        f"{group.name}: {group.stays:,} stays with {group.events:,} events, AUROC "
+        f"{with_interval(group.auroc)}, observed / expected {with_interval(group.oe_ratio)}."
+        for group in groups
     )
-    by_set = provenance.get("held_out", {})
-    held_out = by_set.get("after") or by_set.get("Internal") or by_set  # a calibration; a refit
-    figures = [f"{label} {_figure(held_out[k])}" for k, label in _FIGURES.items() if k in held_out]
-    return f"{fitted} On held-out stays: {', '.join(figures)}." if figures else fitted
-
-
-def _figure(figure: Any) -> str:
-    if not isinstance(figure, dict):
-        return "not measured" if figure is None else f"{figure:.2f}"
-    value, low, high = (_figure(figure.get(key)) for key in ("value", "low", "high"))
-    return f"{value} (95 % CI {low} to {high})"
+    return " ".join(said) or "No figures are recorded for the model as it is served."

@@ -19,7 +19,7 @@ def site_plos(folder, **provenance):
     """Synthetic figures, in a file that is otherwise the bundled one."""
     made = {"made": "2027-03-01", "stays": 4321, "events": 765, "held_out": {"auroc": 0.612}}
     model = BUNDLED_PLOS["model"] | {"version": "site-1", "calibrated": True}
-    file = BUNDLED_PLOS | {"provenance": made | provenance, "model": model}
+    file = BUNDLED_PLOS | {"provenance": made | provenance, "model": model, "accuracy": None}
     (folder / "plos.json").write_text(json.dumps(file))
     return folder
 
