@@ -1,4 +1,4 @@
-"""What the scheduler asks of the EHR over a synthetic ten-day stay, on a simulated clock."""
+"""What the scheduler asks of the EHR over a synthetic week in ICU, on a simulated clock."""
 
 import math
 import re
@@ -11,29 +11,42 @@ from unittest.mock import patch
 
 from benchmarks.inputs import MEASURES, note_text, record
 from cds_service.auth.backend_services import own_client
+from cds_service.schedule.changes_job import SEARCH_EVERY
 from cds_service.schedule.scheduler import Scheduler
 from cds_service.service import Service
 from cds_service.settings import Settings
 from cds_service.settings.schedule import ScheduleSettings
 from fhir_mapping.live import census
+from fhir_mapping.live.changes import WardChanges
 from tests import resources as fhir
-from tests.cds_service.schedule.hospital import COMFORT_CARE, UNITS, admitted, lactate, order
+from tests.cds_service.schedule.hospital import (
+    COMFORT_CARE,
+    UNITS,
+    admitted,
+    lactate,
+    next_due,
+    order,
+    visit,
+)
 from tests.fhir_server import running_server
 from tests.resources import START
 from tests.vendors import Epic, Oracle, Plain
 
-DAYS, BEDS, PATIENT = 10, 20, "bench-0"
-MOST_REQUESTS, MOST_MEGABYTES = 160, 4.5
+DAYS, BEDS, PATIENT = 7, 20, "bench-0"
+MOST_REQUESTS, MOST_MEGABYTES = 200, 2
 HOUR = timedelta(hours=1)
 VITAL_SIGNS = [m for m in MEASURES if m.category == "vital-signs" and m.code != "8478-0"]
+[GCS] = (m for m in MEASURES if m.code == "9269-2")
 LATE_RESULT_HOUR = 26.5
+ICU_STAY = [fhir.coded(fhir.SNOMED, "305351004")]
+"""Oracle Health does not time an Encounter's places, so it must itself be the ICU stay."""
 SERVERS = {
     "a plain server": (Plain, {}, "encounters"),
     "a plain server without _lastUpdated": (Plain, {"last_updated": False}, "encounters"),
     "the Epic stand-in": (Epic, {}, "List/icu"),
     "the Oracle Health stand-in": (Oracle, {}, "census.csv"),
 }
-_CENSUS = re.compile(r"/List/|/Encounter\?status=in-progress")
+_FOR_THE_WARD = re.compile(r"/List/|/Encounter\?status=in-progress|_lastUpdated=ge")
 
 
 class Traffic(NamedTuple):
@@ -43,18 +56,22 @@ class Traffic(NamedTuple):
     requests: float
     ward_requests: float
     megabytes: float
+    compressed: float
     scored_after: timedelta
     comfort_care_after: timedelta
-    revisions: int
+    days_scored: int
 
     def __str__(self):
-        met = self.requests <= MOST_REQUESTS and self.megabytes <= MOST_MEGABYTES
+        def verdict(amount, target):
+            return f"target {target}, {'met' if amount <= target else 'MISSED'}"
+
         return (
             f"The scheduler on {self.server}, for each of {BEDS} beds and each day\n"
             f"    {self.requests:.0f} requests ({self.ward_requests:.0f} of them its share of the"
-            f" ward's) and {self.megabytes:.2f} MB: target {MOST_REQUESTS} and {MOST_MEGABYTES},"
-            f" {'met' if met else 'MISSED'}\n"
-            f"    scored {self.scored_after} after hour 24, {self.revisions} revisions;"
+            f" ward's): {verdict(self.requests, MOST_REQUESTS)}\n"
+            f"    {self.megabytes:.2f} MB: {verdict(self.megabytes, MOST_MEGABYTES)};"
+            f" {self.compressed:.2f} MB if the server compresses its answers\n"
+            f"    scored {self.scored_after} after hour 24, and on {self.days_scored} days;"
             f" comfort care listed after {self.comfort_care_after}"
         )
 
@@ -66,7 +83,7 @@ def figures(folder, peer=None):
 
 
 def measure(name, folder, days=DAYS):
-    """Follow one bed from admission. The census is counted apart, on a full ward."""
+    """Follow one bed from admission to its last read. The ward's searches are counted apart."""
     stand_in, options, source = SERVERS[name]
     source = str(folder / source) if source.endswith(".csv") else source
     clock = SimpleNamespace(now=START)
@@ -86,28 +103,31 @@ def measure(name, folder, days=DAYS):
         )
         _admit(real, [PATIENT], folder)
         with closing(Service(settings)) as service:
-            found = _follow(service, real, clock, days)
+            found = _follow(service, real, clock, days, folder)
         sent = [each for each in ehr.log if ehr.base_path in each.path]
         statements = [each for each in sent if each.path.endswith("/metadata")]
-        own = [each for each in sent if each not in statements and not _CENSUS.search(each.path)]
-        _admit(real, [PATIENT, *(f"bed-{bed}" for bed in range(1, BEDS))], folder)
+        own = [x for x in sent if x not in statements and not _FOR_THE_WARD.search(x.path)]
+        ward = [f"bed-{bed}" for bed in range(BEDS)]
+        _admit(real, ward, folder)
         one_census = _one_census(ehr, settings)
+        one_search = _one_search_for_changes(ehr, real, settings, ward)
     censuses = 24 * 60 / ScheduleSettings().census_minutes
+    searches = 24 * HOUR / SEARCH_EVERY
 
     def daily(amount):
-        ward = amount(one_census) * censuses + amount(statements) / days
+        ward = amount(one_census) * censuses + amount(one_search) * searches
+        ward += amount(statements) / days
         return amount(own) / days + ward / BEDS, ward / BEDS
 
     megabytes, _ = daily(lambda log: sum(each.size for each in log) / 1e6)
-    return Traffic(name, *daily(len), megabytes, *found)
+    compressed, _ = daily(lambda log: sum(each.gzip_size for each in log) / 1e6)
+    return Traffic(name, *daily(len), megabytes, compressed, *found)
 
 
 def _admit(real, patients, folder):
     entries = [{"item": fhir.ref(f"Patient/{patient}")} for patient in patients]
     (folder / "census.csv").write_text("\n".join(["patient_id", *patients]))
-    # Oracle Health does not time an Encounter's places, so it must itself be the ICU stay.
-    icu_stay = [fhir.coded(fhir.SNOMED, "305351004")]
-    stays = (each for patient in patients for each in admitted(patient, type=icu_stay))
+    stays = (each for patient in patients for each in admitted(patient, type=ICU_STAY))
     real.load_as_dated(
         _filed([*UNITS, *stays, fhir.resource("List", id="icu", entry=entries)], START)
     )
@@ -122,60 +142,76 @@ def _one_census(ehr, settings):
     return ehr.log.copy()
 
 
-def _follow(service, real, clock, days):
+def _one_search_for_changes(ehr, real, settings, ward):
+    """It finds an hour of every bed's vital signs."""
+    for patient in ward:
+        for step in range(1, 7):
+            real.load_as_dated(_filed(_signs(patient, step), START + HOUR * step / 6))
+    ehr.log.clear()
+    WardChanges(own_client(settings.fhir_servers[0]), ward, settings.site, START + HOUR / 60)
+    return ehr.log.copy()
+
+
+def _follow(service, real, clock, days, folder):
     """Run each job at the first poll after it falls due, with the chart as it then stands."""
     poll = timedelta(seconds=service.settings.schedule.poll_seconds)
     [server] = service.settings.watched_servers()
-    chart = _chart(days)
+    chart, discharge = _chart(days), START + (days * 24 + 0.5) * HOUR
     scored_after = ordered_at = listed_after = None
     scheduler = Scheduler(service, lambda: clock.now)
     service.on_close(scheduler.shutdown)
-    while clock.now < START + days * 24 * HOUR:
+    while clock.now < discharge + 25 * HOUR:
         while chart and chart[-1][0] <= clock.now:
             filed_at, resources = chart.pop()
             real.load_as_dated(_filed(resources, filed_at))
+        if clock.now >= discharge:
+            _admit(real, [], folder)
         scheduler.run_due()
         with service.store.read(clock.now) as tx:
             assert not tx.jobs.failing(), tx.jobs.failing()
-            [bed], [job] = tx.ward.beds(server), tx.jobs.of_patients(server)
-            revisions = len(tx.assessments.of_patient(PATIENT))
-        if bed.saved and scored_after is None:
-            assert bed.saved.assessment.grace_icu.risk
-            scored_after = clock.now - bed.stay.due
-        if bed.comfort_care and listed_after is None:
-            listed_after = clock.now - ordered_at
-        if clock.now >= START + (days * 24 - 3) * HOUR and ordered_at is None:
-            ordered_at = clock.now  # the worst moment: just after a look
-            real.load([order(PATIENT, COMFORT_CARE, (ordered_at - START) / HOUR)])
-        clock.now = START + poll * (math.floor((job.due_at - START) / poll) + 1)
-    return scored_after, listed_after, revisions
+            beds = tx.ward.beds(server)
+        for bed in beds:
+            days_scored = sum(hasattr(each.assessment.grace_icu, "risk") for each in bed.days)
+            if bed.saved and scored_after is None:
+                scored_after = clock.now - bed.stay.due
+            if bed.comfort_care and listed_after is None:
+                listed_after = clock.now - ordered_at
+        if clock.now >= discharge - 4 * HOUR and ordered_at is None:
+            ordered_at = clock.now + timedelta(seconds=1)  # the worst moment: just after a check
+            comfort_care = order(PATIENT, COMFORT_CARE, (ordered_at - START) / HOUR)
+            real.load_as_dated(_filed([comfort_care], ordered_at))
+        clock.now = START + poll * (math.floor((next_due(service.store) - START) / poll) + 1)
+    return scored_after, listed_after, days_scored
 
 
 def _chart(days):
     """Return what is filed and when, latest first."""
     _, _, condition, note = record(0, 0, note_text(0))
-    about = {"subject": fhir.ref(f"Patient/{PATIENT}")}
+    about, end = {"subject": fhir.ref(f"Patient/{PATIENT}")}, days * 24 + 0.5
     filed = [
         (1, [condition, note | about | {"date": fhir.at(1)}]),
         (LATE_RESULT_HOUR, [lactate(PATIENT, 6, hour=23)]),
+        *((step / 6, _signs(PATIENT, step)) for step in range(1, int(end * 6))),
+        (end, [visit(PATIENT, end=end, type=ICU_STAY)]),
     ]
-    for step in range(1, days * 24 * 6):
-        hour = step / 6
-        signs = [
-            fhir.observation(
-                fhir.coded(fhir.LOINC, sign.code, sign.display) | {"text": sign.display},
-                round(sign.low + (sign.high - sign.low) * (step % 7) / 7),
-                sign.unit,
-                hour,
-                category=[fhir.coded(fhir.CATEGORY, sign.category)],
-                issued=fhir.at(hour),
-                encounter=fhir.ref(f"Encounter/{PATIENT}-icu"),
-                **about,
-            )
-            for sign in VITAL_SIGNS
-        ]
-        filed.append((hour, signs))
     return sorted(((START + hour * HOUR, each) for hour, each in filed), key=lambda f: START - f[0])
+
+
+def _signs(patient, step):
+    """Six vital signs every ten minutes, and a GCS every four hours."""
+    return [
+        fhir.observation(
+            fhir.coded(fhir.LOINC, sign.code, sign.display) | {"text": sign.display},
+            round(sign.low + (sign.high - sign.low) * (step % 7) / 7),
+            sign.unit,
+            step / 6,
+            category=[fhir.coded(fhir.CATEGORY, sign.category)],
+            issued=fhir.at(step / 6),
+            encounter=fhir.ref(f"Encounter/{patient}-icu"),
+            subject=fhir.ref(f"Patient/{patient}"),
+        )
+        for sign in [*VITAL_SIGNS, *([GCS] if step % 24 == 0 else [])]
+    ]
 
 
 def _filed(resources, when):

@@ -94,14 +94,17 @@ class PatientView:
         return None
 
     def _update_stored(self, stays: list[Stay]) -> None:
-        """Let open pages learn of a death, a move or a corrected name, even if no card follows."""
+        """Let open pages and the scheduler learn of a death, a move or a correction."""
         if stays and self.caller.recorded:
             with suppress(StoreError):
                 with self.service.store.read() as tx:
                     changed = tx.assessments.outdated(self.scope, stays)
-                if changed:
+                    tracked = tx.ward.tracked(self.scope.server, stays[0].patient).values()
+                on_ward = {_times(each.stay) for each in tracked if each.on_ward}
+                if changed or on_ward.difference(map(_times, stays)):
                     with self.service.store.write() as tx:
                         tx.assessments.update_stays(self.scope, changed)
+                        tx.jobs.request_read(self.scope.server, stays[0].patient, [])
 
     def _assessed(self, patient: LiveCharts, stay: Stay) -> list[Card]:
         """At most four days are read, however long the stay. No other day's number is shown."""
@@ -133,7 +136,9 @@ class PatientView:
             found = ((d, recent_result(self.service, self.scope, stay, d, self.now)) for d in days)
             recent = {day: saved for day, saved in found if saved}
             if latest := recent.get(days[0]):  # otherwise that day's read brings the code status
-                now = patient.code_status(stay)
+                with self.service.store.read() as tx:
+                    earlier = tx.assessments.chart(latest.id)
+                now = patient.code_status(stay, days[0], earlier)
                 before = latest.comfort_care, latest.unread_code_status
                 if (now.comfort_care, now.unread_code_status) != before:
                     return {}
@@ -176,7 +181,17 @@ class PatientView:
         return earlier - {each.day for each in read}
 
     def _save(self, tx: Transaction, read: _Read) -> AssessmentRevision:
-        return tx.assessments.save(self.scope, *read)
+        """If the scheduler has another chart, have it read its own. None of ours reaches it."""
+        stay, day = read.chart.stay, read.chart.day
+        theirs = tx.assessments.latest(Scope(SITE, self.scope.server), stay, None, day)
+        before = tx.assessments.latest(self.scope, stay, None, day) if theirs else None
+        saved = tx.assessments.save(self.scope, *read)
+        if theirs and read.assessment.is_complete and _content(theirs) != _content(saved):
+            # A caller with other permissions may always see another chart. That counts once.
+            is_known = before and _content(before) == _content(saved)
+            if not (is_known and before and theirs.scored_at <= before.confirmed_at):
+                tx.jobs.request_read(self.scope.server, stay.patient, [day])
+        return saved
 
     def _show(self, tx: Transaction, stay: Stay, days: list[AssessmentRevision]) -> list[Card]:
         # The cards belong to the latest day that has a risk, since they lead with it.
@@ -258,3 +273,11 @@ class PatientView:
 
 def _has_a_number(assessment: Assessment) -> bool:
     return any(score.status is Status.SCORED for score in assessment.risks.values())
+
+
+def _times(stay: Stay) -> tuple[object, ...]:
+    return stay.start, stay.end, stay.deceased
+
+
+def _content(saved: AssessmentRevision) -> tuple[object, ...]:
+    return saved.fingerprint, saved.comfort_care, saved.unread_code_status

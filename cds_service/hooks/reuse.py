@@ -2,8 +2,6 @@
 
 from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
 from cds_service.service import Service
 from cds_service.store import SITE, AssessmentRevision, Scope
 from scoring.assessment import Status
@@ -32,12 +30,6 @@ def recent_result(
         chart = tx.assessments.chart(newest.id)
     if chart is None:
         return None
-    chart = replace(
-        chart,
-        stay=stay,
-        comfort_care=newest.comfort_care,
-        unread_code_status=newest.unread_code_status,
-    )
     # The caller's copy is dated as the scheduler's read was, so copying makes it no fresher.
     with service.store.write(newest.confirmed_at) as tx:
-        return tx.assessments.save(scope, chart, newest.assessment)
+        return tx.assessments.save(scope, newest.as_last_read(chart, stay), newest.assessment)

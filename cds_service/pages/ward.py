@@ -1,6 +1,6 @@
 """The ward list: the service's own scheduled results for every current ICU stay."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from io import StringIO
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from cds_service.reports.ward import WARD_COLUMNS, WardRow, ward_row
 from cds_service.reports.ward_status import ListStatus, list_status
 from cds_service.service import current_service
 from cds_service.store import SITE, Bed, Scope
-from cds_service.store.ward import OVERDUE
+from cds_service.store.ward import CHECK_EVERY, OVERDUE
 from scoring.risks import RISKS, Risk
 
 blueprint = page_blueprint("ward")
@@ -101,7 +101,6 @@ def _ward_list(login: Login, action: str) -> WardList:
 
 def _mark_overdue(bed: Bed) -> Bed:
     """A scheduler can keep up with the census and yet fall behind with the patients."""
-    interval = timedelta(minutes=current_service().settings.schedule.comfort_care_minutes)
-    if bed.problem or not bed.checked_at or local_now() - bed.checked_at < interval + OVERDUE:
+    if bed.problem or not bed.checked_at or local_now() - bed.checked_at < CHECK_EVERY + OVERDUE:
         return bed
     return replace(bed, problem="the check of this patient's record is overdue")

@@ -12,14 +12,17 @@ from typing import NamedTuple, Self
 from apscheduler.schedulers.background import BackgroundScheduler
 from prometheus_client import Counter, Gauge
 
+from cds_service.days import days_on_show
 from cds_service.schedule import intervals
 from cds_service.schedule.census_jobs import apply_retention, catch_up, take_census
+from cds_service.schedule.changes_job import find_changes
 from cds_service.schedule.patient_job import LAST_TRY, PatientJob
-from cds_service.schedule.stay_updates import DayOneError
+from cds_service.schedule.stay_updates import DayError
 from cds_service.schedule.write_backs import WriteBacks
 from cds_service.service import Service
 from cds_service.store import StoreError
 from cds_service.store.jobs import CLOCK_SKEW, EVERY_SERVER, Job, JobKind, LeaseLostError
+from cds_service.store.ward import CHECK_EVERY
 from fhir_mapping.errors import FhirError
 from fhir_mapping.write_back import refuse_loop
 from scoring.errors import InputError
@@ -49,6 +52,7 @@ LAST_CENSUS = Gauge(
 _WORK: dict[str, Callable[[Service, Job, datetime], None]] = {
     JobKind.CENSUS: take_census,
     JobKind.CATCH_UP: catch_up,
+    JobKind.CHANGES: find_changes,
     JobKind.RETENTION: apply_retention,
 }
 
@@ -77,7 +81,7 @@ class Scheduler:
         self._running: dict[Future[None], _Running] = {}
         self._stopping, self._stopped = threading.Event(), threading.Event()
         self._dispatching = threading.Lock()
-        other_jobs = 2 * len(self._servers) + 1
+        other_jobs = 3 * len(self._servers) + 1
         most = self._settings.threads + MOST_HUNG + other_jobs
         self._workers = ThreadPoolExecutor(most, "schedule")
         self._timer = BackgroundScheduler(timezone=UTC)
@@ -86,6 +90,7 @@ class Scheduler:
             tx.jobs.add(JobKind.RETENTION, EVERY_SERVER, tx.now)
             for server in self._servers:
                 tx.jobs.add(JobKind.CENSUS, server, tx.now)
+                tx.jobs.add(JobKind.CHANGES, server, tx.now - CHECK_EVERY)
 
     def start(self) -> Self:
         """Work in the background until `shutdown`."""
@@ -112,12 +117,15 @@ class Scheduler:
             self._timer.shutdown()
 
     def run_once(self, on_job: Callable[[], object] = lambda: None) -> None:
-        """Take the census and read every patient in full, whether or not that is due."""
+        """Take the census and read every patient's days on show, whether or not that is due."""
         self._heartbeat.start()
         try:
             with self._store.write(self._clock()) as tx:
                 tx.jobs.make_all_due(self._servers)
-                tx.ward.forget_reads(self._servers)
+                for server in self._servers:
+                    for tracked in tx.ward.followed(server):
+                        days = days_on_show(self._service.assessor, tracked.stay, tx.now)
+                        tx.jobs.request_read(server, tracked.stay.patient, days)
             self.run_due(on_job)
         finally:
             self.shutdown()
@@ -186,7 +194,7 @@ class Scheduler:
         JOBS.labels(job.kind, self._outcome(job)).inc()
 
     def _outcome(self, job: Job) -> str:
-        work = _WORK.get(job.kind, self._look_at_patient)
+        work = _WORK.get(job.kind, self._check_patient)
         wait = timedelta(seconds=self._settings.retry_seconds) * 2 ** min(job.failures, 20)
         wait = min(wait, LONGEST_BACK_OFF)
         try:
@@ -199,10 +207,10 @@ class Scheduler:
             # A patient's problem can name their resources, so its words stay in the store.
             cause = type(error).__name__ if job.patient else problem
             log.warning("a job failed", extra={"kind": job.kind, "cause": cause})
-            is_about_record = isinstance(error, DayOneError) or not isinstance(error, FhirError)
+            is_about_record = isinstance(error, DayError) or not isinstance(error, FhirError)
             if job.patient and is_about_record and job.failures >= LAST_TRY:
-                # This is no passing outage, and each try may read all of day 1.
-                wait = timedelta(minutes=self._settings.comfort_care_minutes)
+                # This is no passing outage, and each try may read a whole day.
+                wait = CHECK_EVERY
         except Exception:  # one patient's odd record must not stop the ward
             problem = "an internal error, which is in the log"
             log.exception("a job failed", extra={"kind": job.kind})
@@ -210,7 +218,7 @@ class Scheduler:
             tx.jobs.fail(job, problem, tx.now + wait)
         return "failed"
 
-    def _look_at_patient(self, service: Service, job: Job, now: datetime) -> None:
+    def _check_patient(self, service: Service, job: Job, now: datetime) -> None:
         PatientJob(service, job, now, self._write_backs).run()
 
 

@@ -1,18 +1,21 @@
-"""Bringing one stay up to date: its code status, its score, and the score's copy in the EHR."""
+"""Bringing one stay up to date: its code status, each day's scores, and their copies in the EHR."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from cds_service.days import days_on_show, has_a_risk, latest_day
 from cds_service.runtime.metrics import count_results
 from cds_service.schedule import intervals
 from cds_service.schedule.census_jobs import connect
 from cds_service.schedule.write_backs import WriteBacks
 from cds_service.service import Service
-from cds_service.store import SITE, Scope, TrackedStay
+from cds_service.store import SITE, AssessmentRevision, Scope, TrackedStay
 from cds_service.store.assessments import RELEASE
 from cds_service.store.jobs import Job
+from cds_service.store.tables import TrackedDay
 from fhir_mapping.errors import FhirError, UnavailableError
 from fhir_mapping.live.reader import LiveCharts, LivePatient
 from scoring.assessment import Assessment, Status
@@ -22,8 +25,8 @@ from scoring.eligibility import exclusion_reason, is_too_early
 from scoring.model_folder import fingerprint
 
 
-class DayOneError(UnavailableError):
-    """The server answers, but this patient's day 1 could not be read, scored or written back."""
+class DayError(UnavailableError):
+    """The server answers, but one of a patient's days could not be read, scored or written back."""
 
 
 class StayUpdates:
@@ -31,42 +34,49 @@ class StayUpdates:
 
     def __init__(self, service: Service, job: Job, now: datetime, write_backs: WriteBacks) -> None:
         self._service, self._store, self._job, self._now = service, service.store, job, now
-        self._settings, self._write_backs = service.settings.schedule, write_backs
+        self._write_backs = write_backs
         self._server, self._client = connect(service, job)
         self._scope = Scope(SITE, job.server)
         self.patient = self._new_reader()
 
     def update(self, before: TrackedStay, tracked: TrackedStay) -> None:
-        """Read as little as will do. `tracked` has the stay as it now is."""
-        if before.assessment_id and abs(tracked.stay.start - before.stay.start) >= SAME_STAY_GAP:
+        """Read the code status, and the days that are due. `tracked` has the stay as it now is."""
+        if abs(tracked.stay.start - before.stay.start) >= SAME_STAY_GAP:
             # A flowsheet's entry is found by its time, so it would be left beside the new one.
-            self._write_backs.update(self._server, self._client, before, None, self._now)
-        if tracked != before:  # a discharge counts even if the chart then fails
-            self.put(tracked)
-        if is_too_early(tracked.stay, self._now) and not tracked.stay.ended_on_day_one:
-            # There is a score to take back if the stay's start, or the clock, was corrected.
-            tracked = self.put(_changed(tracked, assessment_id=None))
-            self._write_back(self._follow_code_status(tracked, is_decisive=True), None)
-        elif self._must_read_day_one(tracked):
-            self._read_day_one(tracked)
-        elif self.is_day_one_due(tracked):  # and the server shows no change
-            self._follow_code_status(replace(tracked, day_one_read_at=self._now), is_decisive=False)
-        else:
-            tracked = self._follow_code_status(tracked, is_decisive=False)
-            if self._has_late_observations(tracked):
-                self.put(replace(tracked, day_one_read_at=None))
+            self._withdraw_entries(before, before.scored_days)
+        # A discharge counts even if the chart then fails.
+        tracked = self.put(replace(tracked, settled=False, stay_read_at=self._now))
+        days = self._days(tracked)
+        tracked = self._take_back(tracked, tracked.scored_days - set(days))
+        if not days or days[0] not in self.due_days(tracked):
+            tracked = self._check_code_status(tracked, is_decisive=not days)
+        tracked = self._update_days(tracked, days)
+        if not (tracked.on_ward or self.next_reads(tracked)):
+            self.put(replace(tracked, settled=True))
 
-    def is_day_one_due(self, tracked: TrackedStay) -> bool:
-        next_read = intervals.next_day_one_read(tracked, self._settings, self._now)
-        return self._now >= next_read or (self._now >= tracked.stay.due and self._is_void(tracked))
+    def next_reads(self, tracked: TrackedStay) -> dict[int, datetime]:
+        """Return when each finished day is next read. Those on show come first."""
+        assessor, stay, now = self._service.assessor, tracked.stay, self._now
+        setup, stored = self._setup(stay), self._stored(stay)
+        on_show = days_on_show(assessor, stay, tracked.left_at or now)
+        times = {}
+        for day in sorted(self._days(tracked), key=lambda day: day not in on_show):
+            if tracked.day(day).read_with != setup or (day in on_show and day not in stored):
+                times[day] = now
+            elif time := intervals.next_read(tracked, day, has_a_risk(assessor, stay, day), now):
+                times[day] = time
+        return times
 
-    def withdraw(self, stay: Stay) -> None:
+    def due_days(self, tracked: TrackedStay) -> list[int]:
+        return [day for day, time in self.next_reads(tracked).items() if time <= self._now]
+
+    def withdraw(self, tracked: TrackedStay) -> None:
         """Take back the scores of a stay that was entered in error, or is now part of another."""
-        gone = self.put(TrackedStay(stay=stay, on_ward=False))
-        self._write_backs.update(self._server, self._client, gone, None, self._now)
+        gone = self.put(replace(tracked, on_ward=False, settled=False, assessment_id=None))
+        self._withdraw_entries(gone, {1, *gone.days})
         with self._store.write() as tx:
             tx.jobs.hold(self._job)
-            tx.ward.drop(self._job.server, stay)
+            tx.ward.drop(self._job.server, gone.stay)
 
     def put(self, tracked: TrackedStay) -> TrackedStay:
         with self._store.write(self._now) as tx:
@@ -80,108 +90,161 @@ class StayUpdates:
         live = LivePatient(self._client, self._job.patient)
         return LiveCharts(live, self._service.settings.site, self._now)
 
-    def _is_void(self, tracked: TrackedStay) -> bool:
-        """Return whether the last read of day 1 is of no use, whatever the record now says."""
-        same_setup = tracked.day_one_read_with == self._setup(tracked.stay)
-        return not (tracked.settled and tracked.assessment_id and same_setup)
+    def _days(self, tracked: TrackedStay) -> list[int]:
+        """Return the days to keep, latest first. Old days with SOFA alone are not caught up."""
+        stay, now = tracked.stay, self._now
+        if is_too_early(stay, now) and not stay.ended_on_day_one:
+            return []
+        latest = latest_day(stay, tracked.left_at or now)
+        recent = now - timedelta(days=self._service.settings.schedule.catch_up_days)
+        return [
+            day
+            for day in range(latest, 0, -1)
+            if day in (1, latest, *tracked.days)
+            or stay.window(day).end >= recent
+            or has_a_risk(self._service.assessor, stay, day)
+        ]
 
-    def _must_read_day_one(self, tracked: TrackedStay) -> bool:
-        """`_lastUpdated` shows no deletion, so the closing read and later ones do without it."""
-        last = intervals.trusted(tracked.day_one_read_at, self._now)
-        if last is None or self._is_void(tracked):
-            return True
-        return self.is_day_one_due(tracked) and (
-            self._now >= intervals.closing_read(tracked.stay, self._settings)
-            or self.patient.changed_since(tracked.stay, last)
-        )
-
-    def _has_late_observations(self, tracked: TrackedStay) -> bool:
-        """Between the reads of day 1, each look within `late_hours` asks about these alone."""
-        last_read = tracked.day_one_read_at
-        if not (last_read and intervals.may_change(tracked.stay, self._settings, self._now)):
-            return False
-        last_look = intervals.trusted(self._job.succeeded_at, self._now)
-        return self.patient.has_late_observations(tracked.stay, last_look or last_read)
+    def _stored(self, stay: Stay) -> dict[int, AssessmentRevision]:
+        with self._store.read() as tx:
+            return {each.assessment.day: each for each in tx.assessments.course(self._scope, stay)}
 
     def _setup(self, stay: Stay) -> str:
         """Return a digest of all but the chart that decides a score, and what is written of it."""
-        site, server = self._service.settings.site, self._server
+        settings, server = self._service.settings, self._server
+        site = settings.site
         mapping = site.codes.local.items(), site.diagnosis_categories.items()
         scoring = RELEASE, self._service.assessor.versions, stay.without_display()
         risks = self._write_backs.risks(server, stay)
         writing = server.write_back, [(risk.key, may_create) for risk, may_create in risks.items()]
-        settings = site.model_dump_json(exclude_unset=True), self._settings.write_back_codes
-        return fingerprint([*map(sorted, mapping), scoring, writing, settings])
+        chosen = site.model_dump_json(exclude_unset=True), settings.schedule.write_back_codes
+        return fingerprint([*map(sorted, mapping), scoring, writing, chosen])
 
-    def _follow_code_status(self, tracked: TrackedStay, is_decisive: bool) -> TrackedStay:
-        """The short read can miss an entry that day 1's full read finds.
+    def _take_back(self, tracked: TrackedStay, days: set[int]) -> TrackedStay:
+        """For days that were scored before the stay's times, or the clock, were corrected."""
+        if not days:
+            return tracked
+        day_one = None if 1 in days else tracked.assessment_id
+        tracked = self.put(replace(tracked.with_unread(days), assessment_id=day_one))
+        if not self._withdraw_entries(tracked, days):
+            return tracked
+        kept = {day: each for day, each in tracked.days.items() if day not in days}
+        return self.put(replace(tracked, days=kept))
+
+    def _withdraw_entries(self, tracked: TrackedStay, days: Iterable[int]) -> bool:
+        written = [self._write_back(tracked, day, None) for day in sorted(days)]
+        return all(written)
+
+    def _check_code_status(self, tracked: TrackedStay, is_decisive: bool) -> TrackedStay:
+        """This short read can miss an entry that a day's full read finds.
 
         So unless it `is_decisive`, it can hide the numbers but not bring them back: any difference
-        has day 1 read again.
+        has the latest day read again.
         """
         if not tracked.on_ward:
-            return self.put(tracked)
-        seen = _with_code_status(tracked, self._new_reader().code_status(tracked.stay))
-        if is_decisive:
-            return self.put(seen)
-        comfort_care = seen.comfort_care or tracked.comfort_care
-        unread = seen.unread_code_status or tracked.unread_code_status
-        return self.put(replace(seen, comfort_care=comfort_care, unread_code_status=unread))
+            return tracked
+        day = latest_day(tracked.stay, self._now)
+        with self._store.read() as tx:
+            saved = tx.assessments.latest(self._scope, tracked.stay, None)
+            earlier = tx.assessments.chart(saved.id) if saved else None
+        chart = self._new_reader().code_status(tracked.stay, day, earlier)
+        seen = _with_code_status(tracked, chart)
+        if seen == tracked:
+            return tracked
+        if not is_decisive:
+            comfort_care = seen.comfort_care or tracked.comfort_care
+            unread = seen.unread_code_status or tracked.unread_code_status
+            seen = replace(seen, comfort_care=comfort_care, unread_code_status=unread)
+            seen = seen.with_unread([day])
+        return self.put(seen)
 
-    def _read_day_one(self, tracked: TrackedStay) -> None:
-        setup = self._setup(tracked.stay)
-        tracked = self.put(_changed(replace(tracked, settled=False), day_one_read_with=setup))
-        chart = self.patient.chart(tracked.stay)
+    def _update_days(self, tracked: TrackedStay, days: list[int]) -> TrackedStay:
+        """One day's trouble must not hold up the others, so it is raised last."""
+        stay, stored, due = tracked.stay, self._stored(tracked.stay), self.due_days(tracked)
+        # Before any day is read in full, since a summary must not depend on other days' rows.
+        summaries = {day: self.patient.summary(stay, day) for day in due}
+        problems = []
+        for day in dict.fromkeys([*due, *days]):
+            saved = stored.get(day)
+            if day in due:
+                chart = self._chart(tracked, day, summaries[day], saved)
+                if day == days[0]:
+                    tracked = self._follow_code_status(tracked, chart)
+                assessment = self._service.assessor.assess(chart)
+                problems += assessment.reasons(Status.UNAVAILABLE)
+                if saved and not assessment.is_complete:  # the earlier result stands
+                    continue
+                tracked, saved = self._save(tracked, chart, assessment, summaries[day])
+            if saved:
+                try:
+                    tracked = self._keep_written(tracked, saved)
+                except DayError as error:
+                    problems.append(str(error))
+        if problems:
+            raise DayError(problems[0])
+        return tracked
+
+    def _chart(
+        self, tracked: TrackedStay, day: int, summary: str | None, saved: AssessmentRevision | None
+    ) -> Chart:
+        """Return the stored chart if the server shows that it is unchanged, or else read it."""
+        stay, last = tracked.stay, tracked.day(day)
+        is_alike = summary and (last.summary, last.read_with) == (summary, self._setup(stay))
+        if saved and is_alike and not self.patient.has_newer_observations(stay, day, last.newest):
+            with self._store.read() as tx:
+                chart = tx.assessments.chart(saved.id)
+            if chart:
+                return saved.as_last_read(chart, stay)
+        return self.patient.chart(stay, day)
+
+    def _follow_code_status(self, tracked: TrackedStay, chart: Chart) -> TrackedStay:
         if exclusion_reason(chart):  # nothing was read
-            tracked = self._follow_code_status(tracked, is_decisive=True)
-        elif chart.unreadable:
-            with suppress(FhirError):  # the chart's own problem is reported instead
-                tracked = self._follow_code_status(tracked, is_decisive=False)
-        else:
-            tracked = _with_code_status(tracked, chart)
-        tracked, assessment = self._score(tracked, chart)
-        self._write_back(replace(tracked, day_one_read_at=self._now), assessment)
-        if not assessment.is_complete:
-            raise _incomplete(assessment)
+            return self._check_code_status(tracked, is_decisive=True)
+        if not chart.unreadable:
+            return self.put(_with_code_status(tracked, chart))
+        with suppress(FhirError):  # the chart's own problem is reported instead
+            tracked = self._check_code_status(tracked, is_decisive=False)
+        return tracked
 
-    def _score(self, tracked: TrackedStay, chart: Chart) -> tuple[TrackedStay, Assessment]:
-        assessment = self._service.assessor.assess(chart)
+    def _save(
+        self, tracked: TrackedStay, chart: Chart, assessment: Assessment, summary: str | None
+    ) -> tuple[TrackedStay, AssessmentRevision]:
+        last = tracked.day(chart.day)
+        read = TrackedDay(written=last.written)
+        if assessment.is_complete:
+            summary = None if self.patient.needs_whole_days else summary
+            newest = max(filter(None, [last.newest, self.patient.newest_update()]), default=None)
+            read = TrackedDay(self._now, self._setup(chart.stay), summary, newest, last.written)
+        tracked = tracked.with_day(chart.day, read)
         with self._store.write(self._now) as tx:
             tx.jobs.hold(self._job)
-            latest = tx.assessments.latest
-            stands = not assessment.is_complete and latest(self._scope, chart.stay, None)
-            saved = stands or tx.assessments.save(self._scope, chart, assessment)
-            shown = _changed(tracked, assessment_id=saved.id)
-            tx.ward.put(self._job.server, shown)
-        if stands:
-            raise _incomplete(assessment)
-        if saved.id != tracked.assessment_id:
+            saved = tx.assessments.save(self._scope, chart, assessment)
+            if chart.day == 1:
+                tracked = replace(tracked, assessment_id=saved.id)
+            tx.ward.put(self._job.server, tracked)
+        if saved.scored_at == self._now:
             count_results(assessment, "schedule")
-        return shown, assessment
+        return tracked, saved
 
-    def _write_back(self, tracked: TrackedStay, assessment: Assessment | None) -> TrackedStay:
+    def _keep_written(self, tracked: TrackedStay, saved: AssessmentRevision) -> TrackedStay:
+        """The EHR is asked only if something that its copy depends on has changed."""
+        day, last = saved.assessment.day, tracked.day(saved.assessment.day)
+        code_status = tracked.comfort_care, tracked.unread_code_status
+        content = fingerprint([saved.id, last.read_with, code_status])
+        if last.written == content or not self._write_back(tracked, day, saved):
+            return tracked
+        return self.put(tracked.with_day(day, replace(last, written=content)))
+
+    def _write_back(self, tracked: TrackedStay, day: int, saved: AssessmentRevision | None) -> bool:
+        server, client = self._server, self._client
         try:
-            written = tracked.written_back or self._write_backs.update(
-                self._server, self._client, tracked, assessment, self._now
-            )
+            return self._write_backs.update(server, client, tracked, day, saved, self._now)
+        except UnavailableError:
+            raise
         except FhirError as error:
-            if isinstance(error, UnavailableError):
-                raise
-            raise DayOneError(str(error)) from None
-        complete = assessment is None or assessment.is_complete
-        return self.put(replace(tracked, written_back=written, settled=complete))
+            raise DayError(str(error)) from None
 
 
 def _with_code_status(tracked: TrackedStay, chart: Chart) -> TrackedStay:
     unread = chart.unread_code_status and unread_reason(chart.unread_code_status)
-    return _changed(tracked, comfort_care=chart.comfort_care, unread_code_status=unread)
-
-
-def _changed(tracked: TrackedStay, **fields: object) -> TrackedStay:
-    """Set fields on which the EHR's copy depends."""
-    changed = replace(tracked, **fields)
-    return changed if changed == tracked else replace(changed, written_back=False, settled=False)
-
-
-def _incomplete(assessment: Assessment) -> DayOneError:
-    return DayOneError(assessment.reasons(Status.UNAVAILABLE)[0])
+    return replace(tracked, comfort_care=chart.comfort_care, unread_code_status=unread)

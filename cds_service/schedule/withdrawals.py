@@ -18,7 +18,8 @@ from fhir_mapping.write_back import RiskToWrite, write_back
 from fhir_mapping.write_back.copies import Copy, find_copy
 from fhir_mapping.write_back.entries import PLAIN_FHIR, VENDOR_RULES, WriteBackType
 from scoring.assessment import Assessment, GraceScore, RiskScore
-from scoring.risks import RISKS
+from scoring.chart import Stay
+from scoring.risks import RISKS, Risk
 from scoring.wording.figures import in_hundred
 
 REMARK = "Withdrawn by the hospital: do not use this estimate."
@@ -66,7 +67,14 @@ class History(NamedTuple):
 
 def entry_name(kind: str, estimate: RiskToWrite) -> str:
     """Return the entry as the audit trail names it."""
-    return f"{kind} for {estimate.risk.key}"
+    day = f" on day {estimate.day}" if estimate.day > 1 else ""
+    return f"{kind} for {estimate.risk.key}{day}"
+
+
+def withdrawal_of(stay: Stay, risk: Risk, day: int, remark: str, settings: Settings) -> RiskToWrite:
+    """Return one day's entry, under the site's code for it, with no number."""
+    site_code = settings.schedule.write_back_codes.get(risk.key + ("_daily" if day > 1 else ""))
+    return RiskToWrite(stay, stay_key(stay), risk, None, remark, site_code, day=day)
 
 
 def find_written(
@@ -142,8 +150,7 @@ def _possible_entries(
         assessment, stay = revision.assessment, revision.assessment.stay
         for risk in RISKS:
             if isinstance(score := risk.score_in(assessment), RiskScore):
-                site_code = settings.schedule.write_back_codes.get(risk.key)
-                withdrawal = RiskToWrite(stay, stay_key(stay), risk, None, REMARK, site_code)
+                withdrawal = withdrawal_of(stay, risk, assessment.day, REMARK, settings)
                 withdrawals[withdrawal.identifier, stay.start] = withdrawal
                 models = [risk.key, "note"] if isinstance(score, GraceScore) else [risk.key]
                 versions = [assessment.models[model] for model in models]

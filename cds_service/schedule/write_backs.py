@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from cds_service.cards import wording
-from cds_service.schedule.withdrawals import entry_name, was_withdrawn_by_hand
+from cds_service.schedule.withdrawals import entry_name, was_withdrawn_by_hand, withdrawal_of
 from cds_service.service import Service
 from cds_service.settings.pilot import Mode
 from cds_service.settings.servers import FhirServer
 from cds_service.shown import Estimate, Shown, what_to_show
-from cds_service.store import TrackedStay, stay_key
+from cds_service.store import SITE, AssessmentRevision, Scope, TrackedStay
 from fhir_mapping.client import FhirClient
 from fhir_mapping.write_back import RiskToWrite, write_back
-from scoring.assessment import Assessment, Cause, Status, Unscored
+from scoring.assessment import Cause, RiskScore, Status, Unscored
 from scoring.chart import Stay
 from scoring.risks import RISKS, Risk
 
@@ -57,10 +58,11 @@ class WriteBacks:
         server: FhirServer,
         client: FhirClient,
         tracked: TrackedStay,
-        assessment: Assessment | None,
+        day: int,
+        saved: AssessmentRevision | None,
         now: datetime,
     ) -> bool:
-        """Make the EHR say what the assessment does, or with none, withdraw what it says.
+        """Make the EHR say of a day what `saved` does or, with none, withdraw what it says.
 
         Returns False if nothing may be written at present.
         """
@@ -69,7 +71,7 @@ class WriteBacks:
         if not (kind and risks):
             return False
         shown = what_to_show(
-            [assessment or self.service.assessor.withhold(stay, _GONE)],
+            [saved.assessment if saved else self.service.assessor.withhold(stay, _GONE, day)],
             self.service.settings.cards,
             now,
             risks=risks,
@@ -77,11 +79,11 @@ class WriteBacks:
             comfort_care=tracked.comfort_care,
             unread_code_status=tracked.unread_code_status,
         )
-        for estimate in self._entries(stay, shown):
+        for estimate in self._entries(server, stay, shown, saved.confirmed_at if saved else now):
             may_create = risks[estimate.risk] and not shown.comfort_care
-            if may_create and assessment:
+            if may_create and saved:
                 store = self.service.store
-                may_create = not was_withdrawn_by_hand(store, server, estimate, assessment)
+                may_create = not was_withdrawn_by_hand(store, server, estimate, saved.assessment)
             verb = write_back(
                 client,
                 kind,
@@ -92,7 +94,7 @@ class WriteBacks:
             )
             if verb:
                 change = Change(stay.patient, verb, entry_name(kind, estimate))
-                self._record(server, change, tracked.assessment_id, now)
+                self._record(server, change, saved.id if saved else None, now)
         return not self.dry_run
 
     def _record(
@@ -105,18 +107,31 @@ class WriteBacks:
             with self.service.store.write(now) as tx:
                 tx.audit.record_write_back(server.url, change.patient, assessment_id, detail)
 
-    def _entries(self, stay: Stay, shown: Shown) -> Iterator[RiskToWrite]:
+    def _entries(
+        self, server: FhirServer, stay: Stay, shown: Shown, read_at: datetime
+    ) -> Iterator[RiskToWrite]:
         """A score that is `unavailable` says nothing of what was written, so it is left out."""
+        settings, [assessment] = self.service.settings, shown.days
+        read_at = read_at.astimezone(settings.site.time_zone or stay.start.tzinfo)
         for risk, result in shown.risks.items():
-            site_code = self.service.settings.schedule.write_back_codes.get(risk.key)
-            key = stay, stay_key(stay), risk
+            entry = withdrawal_of(stay, risk, assessment.day, "", settings)
+            if risk.key in settings.schedule.write_back_codes and not entry.site_code:
+                continue  # a server that needs the site's code for day 1 needs one for later days
             if isinstance(result, Estimate):
-                remarks = _remarks(result, shown.days[-1].models[risk.key])
-                yield RiskToWrite(
-                    *key, _percent(result), remarks, site_code, result.text.not_understood
-                )
-            elif result.status is not Status.UNAVAILABLE:
-                yield RiskToWrite(*key, None, f"Withdrawn: {result.reason}.", site_code)
+                remarks = _remarks(result, assessment.models[risk.key], read_at)
+                unread = result.text.not_understood
+                yield replace(entry, percent=_percent(result), remarks=remarks, unread=unread)
+            elif result.status is not Status.UNAVAILABLE and self._may_exist(server, entry):
+                yield replace(entry, remarks=f"Withdrawn: {result.reason}.")
+
+    def _may_exist(self, server: FhirServer, entry: RiskToWrite) -> bool:
+        """Spares the EHR a search for each later day that has never had this risk."""
+        with self.service.store.read() as tx:
+            return entry.day == 1 or any(
+                (each.scope, each.assessment.day) == (Scope(SITE, server.url), entry.day)
+                and isinstance(entry.risk.score_in(each.assessment), RiskScore)
+                for each in tx.assessments.of_patient(entry.stay.patient)
+            )
 
 
 def _percent(estimate: Estimate) -> int | tuple[int, int]:
@@ -125,12 +140,13 @@ def _percent(estimate: Estimate) -> int | tuple[int, int]:
     return (low, high) if estimate.crosses_warning else wording.in_hundred(estimate.score.risk)
 
 
-def _remarks(estimate: Estimate, version: str) -> str:
+def _remarks(estimate: Estimate, version: str, read_at: datetime) -> str:
     score, text = estimate.score, estimate.text
     figure = f"From {estimate.span}" if estimate.crosses_warning else wording.frequency(score.risk)
     sentences = [
-        f"{figure.capitalize()}, estimated at ICU hour 24",
+        f"{figure.capitalize()}, estimated at ICU hour {24 * estimate.day}",
         f"by {text.model}, version {version}.",
+        f"Chart as read on {read_at:%Y-%m-%d %H:%M %Z}.",
         *text.caveats,
         "" if score.calibrated else wording.NOT_CALIBRATED,
         wording.JUDGEMENT,

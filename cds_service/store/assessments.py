@@ -40,6 +40,17 @@ class AssessmentRevision(Struct, frozen=True, kw_only=True):
     """As last read, with the present name, unit and end."""
     release: str | None = RELEASE
     """Of the icu-risk that made it. Release 0.1 did not record it."""
+    fingerprint: str = ""
+    """Equal for two revisions of the same chart and models, whoever made them."""
+
+    def as_last_read(self, chart: Chart, stay: Stay) -> Chart:
+        """Return this revision's stored chart, with the code status that was last seen."""
+        return msgspec.structs.replace(
+            chart,
+            stay=stay,
+            comfort_care=self.comfort_care,
+            unread_code_status=self.unread_code_status,
+        )
 
 
 def as_revision(row: Row[Any]) -> AssessmentRevision:
@@ -54,6 +65,7 @@ def as_revision(row: Row[Any]) -> AssessmentRevision:
         unread_code_status=row.unread_code_status,
         stay=row.last_stay or row.assessment.stay,
         release=row.release,
+        fingerprint=row.fingerprint,
     )
 
 
@@ -120,7 +132,12 @@ class Assessments(Repository):
             self.db.execute(_ADD, key | made | seen | content | _as_read(chart.stay))
             self.db.execute(_ADD_CHART, {"assessment_id": made["id"], "chart": chart})
         return AssessmentRevision(
-            scope=scope, assessment=assessment, stay=chart.stay, **made, **seen
+            scope=scope,
+            assessment=assessment,
+            stay=chart.stay,
+            fingerprint=fingerprint,
+            **made,
+            **seen,
         )
 
     def outdated(self, scope: Scope, stays: Iterable[Stay]) -> list[Stay]:

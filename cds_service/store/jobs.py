@@ -20,6 +20,7 @@ CLOCK_SKEW = timedelta(minutes=1)
 class JobKind(StrEnum):
     CENSUS = "census"
     CATCH_UP = "catch-up"
+    CHANGES = "changes"
     PATIENT = "patient"
     RETENTION = "retention"
 
@@ -30,7 +31,7 @@ class Job(Struct, frozen=True):
     patient: str
     due_at: datetime
     since: datetime
-    """Stays that ended before this are not the job's concern."""
+    """Stays that ended before this are not the job's concern, nor are older changes."""
     listing: str | None
     """A digest of what the census says of the patient, or None if it no longer names them."""
     failures: int
@@ -41,6 +42,8 @@ class Job(Struct, frozen=True):
     succeeded_at: datetime | None
     """When it last worked. News of a patient in the census clears theirs."""
     warnings: tuple[str, ...] | None
+    requested_days: tuple[int, ...] | None
+    """Set if the patient's record is known to have changed, with the days to read again."""
 
 
 class LeaseLostError(Exception):
@@ -79,6 +82,15 @@ class Jobs(Repository):
                     changed.values(listing=listing, succeeded_at=None, **self._due_now())
                 )
 
+    def request_read(self, server: str, patient: str, days: Collection[int]) -> None:
+        """Have a watched patient's stay, code status and these days read at once."""
+        theirs = {"kind": JobKind.PATIENT, "server": server, "patient": patient}
+        row = self.db.execute(_JOBS.filter_by(**theirs).with_for_update()).first()
+        if row:
+            requested = tuple(sorted({*days, *(row.requested_days or ())}))
+            due = update(jobs).filter_by(**theirs).values(self._due_now())
+            self.db.execute(due.values(requested_days=requested))
+
     def make_all_due(self, servers: Collection[str]) -> None:
         waiting = (jobs.c.server.in_(servers), jobs.c.due_at > self.now)
         self.db.execute(update(jobs).where(*waiting).values(self._due_now()))
@@ -106,19 +118,18 @@ class Jobs(Repository):
             "since": min(job.since, self.now),
         }
         claimed = update(jobs).where(*_key(job))
-        self.db.execute(claimed.values(**taken, leased_until=self.now + term))
+        self.db.execute(claimed.values(**taken, leased_until=self.now + term, requested_days=None))
         return replace(job, **taken)
 
     def renew(self, job: Job, term: timedelta) -> None:
         self._update(job, leased_until=self.now + term)
 
-    def hold(self, job: Job) -> str | None:
-        """Make the rest of this transaction depend on the lease. Returns the present listing."""
+    def hold(self, job: Job) -> Job:
+        """Make the rest of this transaction depend on the lease. Return the job as it now is."""
         row = self.db.execute(_JOBS.where(*_held(job)).with_for_update()).first()
         if row is None:
             raise LeaseLostError
-        listing: str | None = row.listing
-        return listing
+        return Job(*row)
 
     def finish(
         self,
@@ -130,7 +141,9 @@ class Jobs(Repository):
     ) -> None:
         """With no time to run `again`, the job is dropped."""
         done = {"since": since, "urgent": urgent, "failures": 0, "problem": None}
-        if self.hold(job) != job.listing:  # the census brought news while it ran
+        present = self.hold(job)
+        # The census, or a request to read, may have come while the job ran.
+        if present.listing != job.listing or present.requested_days is not None:
             self._release(job, **done, due_at=self.now)
         elif again:
             self._release(job, **done, due_at=again, succeeded_at=self.now, warnings=warnings)

@@ -1,6 +1,8 @@
 """The tables as they are now. A change here needs a migration."""
 
-from msgspec import Raw
+from datetime import datetime
+
+from msgspec import Raw, Struct
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -17,6 +19,21 @@ from sqlalchemy import (
 from cds_service.store.columns import Document, Instant, SafeText
 from scoring.assessment import Assessment
 from scoring.chart import Chart, Stay, Unread
+
+
+class TrackedDay(Struct, frozen=True):
+    """What the scheduler knows of its last read of one ICU day."""
+
+    read_at: datetime | None = None
+    read_with: str | None = None
+    """A digest of the stay, the models and the settings at that time."""
+    summary: str | None = None
+    """`LiveCharts.summary` at that time."""
+    newest: datetime | None = None
+    """The latest `lastUpdated` among all that was read."""
+    written: str | None = None
+    """A digest of what write-back has caught up with."""
+
 
 metadata = MetaData(
     naming_convention={
@@ -131,13 +148,12 @@ stays = Table(
     Column("comfort_care", Boolean, nullable=False),
     Column("seen_at", Instant, nullable=False),
     Column("assessment_id", ForeignKey(assessments.c.id, ondelete="SET NULL"), index=True),
-    Column("mirrored", Boolean, key="written_back", nullable=False),
     Column("settled", Boolean, nullable=False),
     Column("stay", Document(Stay), nullable=False),
     Column("stay_read_at", Instant),
-    Column("day_one_read_at", Instant),
-    Column("day_one_read_with", SafeText),
     Column("unread_code_status", SafeText),
+    Column("left_at", Instant),
+    Column("days", Document(dict[int, TrackedDay])),
 )
 
 jobs = Table(
@@ -157,6 +173,7 @@ jobs = Table(
     Column("started_at", Instant),
     Column("succeeded_at", Instant),
     Column("warnings", Document(tuple[str, ...])),
+    Column("requested_days", Document(tuple[int, ...])),
 )
 
 outcomes = Table(

@@ -1,19 +1,21 @@
 """The stays that the scheduler follows. Nothing that a caller sent ever gets here."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
+from typing import Self
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import delete, func, select, update
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, delete, func, select, update
 
 from cds_service.days import latest_day
 from cds_service.store.assessments import AssessmentRevision, as_revision, is_made_from
 from cds_service.store.database import Repository
 from cds_service.store.jobs import CLOCK_SKEW, Job, JobKind, Jobs
 from cds_service.store.scope import SITE, stay_key
-from cds_service.store.tables import assessments, jobs, stays
+from cds_service.store.tables import TrackedDay, assessments, jobs, stays
 from scoring.assessment import Assessment
 from scoring.assessor import Assessor
 from scoring.chart import Stay
@@ -21,6 +23,8 @@ from scoring.eligibility import stay_alone
 
 CHECK_EVERY = timedelta(hours=1)
 """How often the scheduler checks each patient on the ward."""
+READ_EVERY = timedelta(hours=6)
+"""How often it reads the latest day again, which is the longest that a change can go unseen."""
 OVERDUE = timedelta(minutes=10)
 """A census that is this late means that no scheduler is running."""
 SLOW_CENSUS = timedelta(minutes=1)
@@ -68,16 +72,35 @@ class TrackedStay(Struct, frozen=True, kw_only=True):
     on_ward: bool
     comfort_care: bool = False
     assessment_id: str | None = None
-    written_back: bool = False
-    """Write-back has caught up with the assessment."""
+    """Day 1's revision."""
     settled: bool = False
-    """Nothing is left to try again."""
+    """The patient has left ICU, and no more reads are planned."""
     unread_code_status: str | None = None
     stay_read_at: datetime | None = None
-    day_one_read_at: datetime | None = None
-    """When day 1 was last read in full, or found to be unchanged."""
-    day_one_read_with: str | None = None
-    """A digest of the stay, the models and the settings that it was then read with."""
+    """When the patient and their code status were last read, or found to be unchanged."""
+    left_at: datetime | None = None
+    """The stay's end or, if it has none, when the patient was found to have left or died."""
+    days: dict[int, TrackedDay] = {}
+
+    @property
+    def is_followed(self) -> bool:
+        return self.on_ward or not self.settled
+
+    @property
+    def scored_days(self) -> set[int]:
+        """Those that may have an entry in the EHR."""
+        return {*self.days, *([1] if self.assessment_id else [])}
+
+    def day(self, day: int) -> TrackedDay:
+        return self.days.get(day, TrackedDay())
+
+    def with_day(self, day: int, read: TrackedDay) -> Self:
+        return replace(self, days=self.days | {day: read})
+
+    def with_unread(self, days: Iterable[int]) -> Self:
+        """Return it with these days due to be read in full."""
+        unread = {day: TrackedDay(written=self.day(day).written) for day in days}
+        return replace(self, days=self.days | unread)
 
 
 class CensusState(Struct, frozen=True, kw_only=True):
@@ -163,24 +186,27 @@ class Ward(Repository):
 
     def tracked(self, server: str, patient: str) -> dict[str, TrackedStay]:
         """The patient's stays, past ones too, by their `stay_key`."""
-        fields = TrackedStay.__struct_fields__
-        query = select(*stays.c[fields])
-        rows = self.db.execute(query.where(stays.c.server == server, stays.c.patient == patient))
-        return {
-            stay_key(row.stay): TrackedStay(**dict(zip(fields, row, strict=True))) for row in rows
-        }
+        found = self._tracked(stays.c.server == server, stays.c.patient == patient)
+        return {stay_key(tracked.stay): tracked for tracked in found}
+
+    def followed(self, server: str) -> list[TrackedStay]:
+        return self._tracked(stays.c.server == server, stays.c.on_ward | ~stays.c.settled)
 
     def put(self, server: str, tracked: TrackedStay) -> None:
         row = msgspec.structs.asdict(tracked) | _key(server, tracked.stay)
         self.upsert(stays, **row, seen_at=self.now)
 
-    def forget_reads(self, servers: Collection[str]) -> None:
-        """Have every stay that is still followed, and its day 1, read afresh."""
-        read = update(stays).where(stays.c.server.in_(servers), stays.c.stay_read_at.is_not(None))
-        self.db.execute(read.values(stay_read_at=None, day_one_read_at=None))
+    def mark_checked(self, server: str, patients: Collection[str]) -> None:
+        theirs = update(stays).filter_by(server=server, on_ward=True)
+        checked = theirs.values(stay_read_at=self.now, seen_at=self.now)
+        self.db.execute(checked.where(stays.c.patient.in_(patients)))
 
     def drop(self, server: str, stay: Stay) -> None:
         self.db.execute(delete(stays).filter_by(**_key(server, stay)))
+
+    def _tracked(self, *where: ColumnElement[bool]) -> list[TrackedStay]:
+        rows = self.db.execute(select(*stays.c[TrackedStay.__struct_fields__]).where(*where))
+        return [TrackedStay(**row._asdict() | {"days": row.days or {}}) for row in rows]
 
     def _later_days(self, server: str) -> defaultdict[tuple[str, str], list[AssessmentRevision]]:
         """Return each day's last complete revision, or else its last, by patient and stay."""

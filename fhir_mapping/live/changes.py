@@ -1,110 +1,135 @@
-"""Whether day 1 may have changed since it was last read, asked by `_lastUpdated`."""
+"""What a server has added or edited, asked by `_lastUpdated`. A deletion leaves no such trace."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from itertools import chain
 
 from fhir_mapping.chart.observations import is_of_use
-from fhir_mapping.client import FhirClient, Parameters, checked_id
+from fhir_mapping.chart.recognition import concept_of
+from fhir_mapping.client import FhirClient, checked_id
 from fhir_mapping.client.profile import Vendor
-from fhir_mapping.errors import FhirError
+from fhir_mapping.errors import FhirError, RejectedError
 from fhir_mapping.live import queries
-from fhir_mapping.live.offered import ruled_out
-from fhir_mapping.live.queries import Query
-from fhir_mapping.live.search import SMALL_PAGE, SearchPeriod, fhir_time
-from fhir_mapping.r4.resources import Clinical, Observation, Resource
-from fhir_mapping.r4.times import Clock, TimeError
+from fhir_mapping.live.search import SearchPeriod, fhir_time
+from fhir_mapping.r4 import resources as r
+from fhir_mapping.r4.record import patient_id_in
+from fhir_mapping.r4.times import Clock, TimeError, in_order
 from fhir_mapping.site import Site
+from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, IGNORED
 
-MARGIN = timedelta(minutes=5)
-"""For the time that a read takes, and for writes that show late."""
+PATIENTS_AT_A_TIME = 40
+"""As many UUIDs as fit in a query string of 2,048 characters."""
+_STAY_AND_CODE_STATUS = (r.Patient, r.Encounter, r.ServiceRequest, r.Consent, r.Flag)
 _FIRST_KNOWN = ("recorded_date", "authored_on", "performed_date_time", "date")
+_PERIODS = ("effective_period", "performed_period")
 
 
-def may_have_changed(
-    client: FhirClient, patient_id: str, site: Site, period: SearchPeriod, elapsed: timedelta
-) -> bool:
-    """Return True when in any doubt. A deleted resource leaves no trace that this could find."""
-    since = _server_time_ago(client, elapsed)
-    if since is None:
-        return True
-    check = partial(_has_changes, client, checked_id(patient_id), site, period, since)
-    others = [q for q in queries.for_chart(site) if q is not queries.DAY_OBSERVATIONS]
-    # Late results are the usual change, and one that is found makes the other searches needless.
-    for some in (
-        [queries.DAY_OBSERVATIONS],
-        [query for query in others if not ruled_out(client, query)],
-    ):
-        if any(client.gather([partial(check, query) for query in some])):  # or any failure
-            return True
-    return False
+class WardChanges:
+    """Searches once for each type of resource, for many patients at a time."""
 
+    def __init__(
+        self, client: FhirClient, patients: Sequence[str], site: Site, since: datetime
+    ) -> None:
+        self._client, self._site, self._since = client, site, since
+        self.of_patient: defaultdict[str, list[r.Resource]] = defaultdict(list)
+        # The vendors take one patient at a time, so it is no dearer to read these types whole.
+        kinds = {query.kind for query in queries.for_chart(site)}.union(_STAY_AND_CODE_STATUS)
+        kinds -= set(_STAY_AND_CODE_STATUS if client.vendor else ())
+        offered = sorted((k for k in kinds if client.offers(k.__name__)), key=lambda k: k.__name__)
+        answered = [self._search(kind, patients) for kind in offered]
+        self._is_whole = all(answered) and not client.vendor
 
-def has_late_observations(
-    client: FhirClient, patient_id: str, site: Site, period: SearchPeriod, elapsed: timedelta
-) -> bool:
-    """Return True only if one small search shows it. This is asked often, so doubt counts as no."""
-    since = _server_time_ago(client, elapsed)
-    if since is None:
-        return False
-    parameters = _parameters(
-        client, checked_id(patient_id), period, since, queries.DAY_OBSERVATIONS
-    )
-    try:
-        found = client.first_page(Observation, parameters).resources
-    except FhirError:
-        return False
-    stamped = (r for r in found if r.meta and r.meta.last_updated)
-    return any(_is_change(resource, site, period, since) for resource in stamped)
+    @property
+    def newest(self) -> datetime | None:
+        """Where the next search begins. It is by the server's own stamps, whatever its clock."""
+        return newest_update(self._client, chain.from_iterable(self.of_patient.values()))
 
+    def affects_stay_or_code_status(self, patient: str) -> bool:
+        return any(
+            isinstance(each, (*_STAY_AND_CODE_STATUS, r.Unreadable))
+            or (
+                isinstance(each, r.Observation)
+                and (concept_of(each, self._site.codes) or IGNORED).name in CODE_STATUS_QUESTIONS
+            )
+            for each in self.of_patient[patient]
+        )
 
-def _server_time_ago(client: FhirClient, elapsed: timedelta) -> datetime | None:
-    """Return the bound for `_lastUpdated`, by the server's own clock, or None if it has neither."""
-    if client.vendor is Vendor.EPIC or not _takes_last_updated(client, queries.DAY_OBSERVATIONS):
-        return None
-    return client.server_time - elapsed - MARGIN if client.server_time else None
+    def covers(self, patient: str) -> bool:
+        """Return whether no change of theirs can have been missed.
 
+        A server may ignore all but the first of a list of patients. So this needs a new
+        Observation of their own, which nearly every hour in ICU brings.
+        """
+        return self._is_whole and any(type(x) is r.Observation for x in self.of_patient[patient])
 
-def _has_changes(
-    client: FhirClient,
-    patient_id: str,
-    site: Site,
-    period: SearchPeriod,
-    since: datetime,
-    query: Query,
-) -> bool:
-    pages = client.pages(query.kind, _parameters(client, patient_id, period, since, query))
-    return any(_is_change(r, site, period, since) for page in pages for r in page.resources)
+    def newer_than(self, patient: str, seen: datetime | None) -> list[r.Resource]:
+        found = (each for each in self.of_patient[patient] if isinstance(each, r.Clinical))
+        return [each for each in found if not (seen and each.meta) or _updated(each) > seen]
 
-
-def _parameters(
-    client: FhirClient, patient_id: str, period: SearchPeriod, since: datetime, query: Query
-) -> Parameters:
-    parameters: dict[str, str | list[str]] = {**query.parameters(patient_id)}
-    if by_update := _takes_last_updated(client, query):
-        parameters["_lastUpdated"] = f"ge{fhir_time(since)}"
-    # Oracle Health takes `date` or `_lastUpdated`, never both.
-    if query.dated_by and not (by_update and client.vendor is Vendor.ORACLE):
-        parameters |= {query.dated_by: period.bounds(), "_count": str(SMALL_PAGE)}
-    return parameters
-
-
-def _is_change(resource: Resource, site: Site, period: SearchPeriod, since: datetime) -> bool:
-    if not isinstance(resource, Clinical):
-        return False
-    if isinstance(resource, Observation) and not is_of_use(resource, site.codes):
-        return False  # such as a score that was written back
-    clock, updated = Clock(UTC), resource.meta.last_updated if resource.meta else ""
-    known = next(filter(None, (getattr(resource, name, "") for name in _FIRST_KNOWN)), "")
-    try:
-        if (updated and clock.latest(updated) < since) or (
-            known and clock.earliest(known) > period.end
-        ):
+    def _search(self, kind: type[r.Resource], patients: Sequence[str]) -> bool:
+        """Return False if the server cannot be asked in this way."""
+        if not takes_last_updated(self._client, kind):
             return False
+        size = 1 if self._client.vendor else PATIENTS_AT_A_TIME
+        try:
+            for first in range(0, len(patients), size):
+                for resource in self._changed(kind, patients[first : first + size]):
+                    is_clinical = isinstance(resource, r.Clinical)
+                    owner = patient_id_in(resource.subject, {}) if is_clinical else resource.id
+                    self.of_patient[owner].append(resource)
+        except FhirError as error:
+            if error.is_outage:
+                raise
+            return False
+        return True
+
+    def _changed(self, kind: type[r.Resource], patients: Sequence[str]) -> Iterator[r.Resource]:
+        parameters = {
+            "_id" if kind is r.Patient else "patient": ",".join(map(checked_id, patients)),
+            "_lastUpdated": f"ge{fhir_time(self._since)}",
+            "_count": "1000",
+        }
+        try:
+            for page in self._client.pages(kind, parameters):
+                found = [each for each in page.resources if type(each) in (kind, r.Unreadable)]
+                earliest = self._since - timedelta(seconds=1)
+                if any(type(each) is kind and _updated(each) < earliest for each in found):
+                    raise FhirError("the FHIR server ignores _lastUpdated")
+                yield from (x for x in found if type(x) is not kind or _updated(x) > self._since)
+        except RejectedError:
+            if kind is not r.Observation or len(patients) == 1:
+                raise
+            for patient in patients:  # late results are the usual change, and worth the requests
+                yield from self._changed(kind, [patient])
+
+
+def bears_on(resource: r.Resource, period: SearchPeriod, site: Site) -> bool:
+    """Return False only if a day's chart has no use for the resource as it now is."""
+    if isinstance(resource, r.Observation) and not is_of_use(resource, site.codes):
+        return False  # such as a score that was written back
+    times = [getattr(resource, name, "") for name in _FIRST_KNOWN]
+    periods = filter(None, (getattr(resource, name, None) for name in _PERIODS))
+    times += (each.start for each in periods)
+    try:
+        known = [Clock(UTC).earliest(time) for time in times if time]
     except TimeError:
         return True
-    # A code status or a weight from before ICU counts too.
-    return period._replace(start=datetime.min.replace(tzinfo=UTC)).holds(resource)
+    return min(known, default=period.end) <= period.end and period.holds(resource)
 
 
-def _takes_last_updated(client: FhirClient, query: Query) -> bool:
-    return client.capabilities.has_parameter(query.kind.__name__, "_lastUpdated")
+def newest_update(client: FhirClient, resources: Iterable[r.Resource]) -> datetime | None:
+    """A stamp in the server's own future is left out, since it would hide every later change."""
+    stamps = map(in_order, {each.meta.last_updated for each in resources if each.meta} - {""})
+    now = (client.server_time or datetime.now(UTC)) + timedelta(minutes=1)
+    return max((stamp for stamp in stamps if stamp <= now), default=None)
+
+
+def takes_last_updated(client: FhirClient, kind: type[r.Resource]) -> bool:
+    """Epic's statement lists parameters that it ignores."""
+    has_it = client.capabilities.has_parameter(kind.__name__, "_lastUpdated")
+    return has_it and client.vendor is not Vendor.EPIC
+
+
+def _updated(resource: r.Resource) -> datetime:
+    return in_order(resource.meta.last_updated if resource.meta else "")

@@ -20,14 +20,24 @@ from fhir_mapping.errors import (
     WrongVersionError,
 )
 from fhir_mapping.live import queries, references
-from fhir_mapping.live.changes import has_late_observations, may_have_changed
+from fhir_mapping.live.changes import newest_update, takes_last_updated
 from fhir_mapping.live.prefetch import Prefetch
-from fhir_mapping.live.queries import Need
+from fhir_mapping.live.queries import Need, Query
 from fhir_mapping.live.results import SearchResults
 from fhir_mapping.live.search import SearchPeriod
+from fhir_mapping.live.undated import total_of
 from fhir_mapping.r4.record import Record, linked_ids
 from fhir_mapping.r4.references import Wanted
-from fhir_mapping.r4.resources import Bundle, Encounter, Location, Patient, Unreadable
+from fhir_mapping.r4.resources import (
+    Bundle,
+    Device,
+    Encounter,
+    Location,
+    Observation,
+    Patient,
+    Specimen,
+    Unreadable,
+)
 from fhir_mapping.site import Site
 from fhir_mapping.stays.admissions import find_admissions
 from fhir_mapping.stays.find import find_stays
@@ -70,45 +80,97 @@ class LiveCharts(PatientCharts):
 
     def chart(self, stay: Stay, day: int = 1) -> Chart:
         """A read that failed is named in `unreadable` or `note_unreadable`, and never raised."""
+        return self._chart(stay, day, queries.for_chart(self.site))
+
+    def _chart(self, stay: Stay, day: int, asked: list[Query]) -> Chart:
         if exclusion_reason(alone := stay_alone(stay, self.now, day=day)):
             return alone
         try:
             if self._places_unread:  # the stay may have begun earlier, in another unit
                 raise self._places_unread
-            self._read_day(SearchPeriod.of(stay, day))
+            self._read_day(SearchPeriod.of(stay, day), asked)
             chart = self._with_note(stay, day)
+            if by_local_code := queries.for_named_code_status(chart):
+                self.results.ask(by_local_code, SearchPeriod.of(stay, day))
+                self.results.raise_failure(Need.IF_OFFERED)
+                chart = self._with_note(stay, day)
             if chart.unreadable:
                 self._check_version()
         except FhirError as error:
             return replace(alone, unreadable=str(error))
         return chart
 
-    def code_status(self, stay: Stay) -> Chart:
-        """Return a chart of the code status alone, at the least cost. Raises `FhirError`."""
+    def code_status(self, stay: Stay, day: int = 1, earlier: Chart | None = None) -> Chart:
+        """Return a chart of the code status alone, at the least cost. Raises `FhirError`.
+
+        A row that is known only by name is searched for by the code that it had `earlier`.
+        """
         self.record.former_ids.update(stay.former_ids)
-        self.results.ask(queries.for_code_status(self.site), SearchPeriod.of(stay))
+        by_local_code = queries.for_named_code_status(earlier) if earlier else []
+        self.results.ask(
+            queries.for_code_status(self.site) + by_local_code, SearchPeriod.of(stay, day)
+        )
         self.results.raise_failure(Need.IF_OFFERED)
-        chart = self._build(stay, self.now)
+        chart = self._build(stay, self.now, day)
         if (chart.comfort_care or chart.unread_code_status) and not self.record.patient:
             self._read_patient_and_encounters()  # it may have lapsed with an earlier visit
-            return self.code_status(stay)
+            return self.code_status(stay, day, earlier)
         if chart.unreadable:
             raise FhirError(chart.unreadable)
         return chart
 
-    def changed_since(self, stay: Stay, since: datetime) -> bool:
-        """Return False only if the server shows that nothing of day 1 was added or edited."""
-        if self._client is None or stay.former_ids:
+    def may_be_gone(self) -> bool:
+        """Return False if the Patient, read alone, is alive and has not been merged."""
+        try:
+            patient = self._client and self._client.read(Patient, self.record.patient_id)
+        except FhirError:
             return True
-        patient, period = self.record.patient_id, SearchPeriod.of(stay)
-        return may_have_changed(self._client, patient, self.site, period, self.now - since)
+        if not patient or patient.id != self.record.patient_id:
+            return True
+        has_died = patient.deceased_boolean or patient.deceased_date_time
+        return bool(has_died or linked_ids(patient, "replaced-by", {}))
 
-    def has_late_observations(self, stay: Stay, since: datetime) -> bool:
-        """Return True only if the server shows that one of day 1 was added or edited."""
-        if self._client is None:
-            return False
-        patient, period = self.record.patient_id, SearchPeriod.of(stay)
-        return has_late_observations(self._client, patient, self.site, period, self.now - since)
+    def summary(self, stay: Stay, day: int) -> str | None:
+        """Return a digest of a day, for which its Observations are counted and not downloaded.
+
+        The day is unchanged if this is the same and `has_newer_observations` is False.
+        Returns None if the server cannot show that.
+        """
+        client = self._client
+        if not client or client.vendor or stay.former_ids:
+            return None
+        others = [q for q in queries.for_chart(self.site) if q is not queries.DAY_OBSERVATIONS]
+        rest = self._chart(stay, day, others)
+        if exclusion_reason(rest) or rest.unreadable or rest.note_unreadable:
+            return None
+        total = takes_last_updated(client, Observation) and self._count(stay, day, {})
+        code_status = rest.comfort_care, bool(rest.unread_code_status)
+        return f"{rest.digest()} {code_status} {total}" if total else None
+
+    def has_newer_observations(self, stay: Stay, day: int, than: datetime | None) -> bool:
+        """Return False only if the server shows that none of the day's was updated since."""
+        return not than or self._count(stay, day, {"_lastUpdated": f"gt{than.isoformat()}"}) != 0
+
+    def newest_update(self) -> datetime | None:
+        """Return the latest `lastUpdated` of all that has been searched for."""
+        kinds = {query.kind for query in queries.for_chart(self.site)}
+        found = (each for kind in kinds for each in self.record.all(kind))
+        return newest_update(self._client, found) if self._client else None
+
+    @property
+    def needs_whole_days(self) -> bool:
+        """Whether Observations led to other resources, of which a `summary` knows nothing."""
+        return bool(self.record.all(Specimen) or self.record.all(Device))
+
+    def _count(self, stay: Stay, day: int, more: dict[str, str]) -> int | None:
+        assert self._client
+        query, dates = queries.DAY_OBSERVATIONS, {"date": SearchPeriod.of(stay, day).bounds()}
+        try:
+            return total_of(
+                self._client, query, {**query.parameters(stay.patient), **dates, **more}
+            )
+        except FhirError:
+            return None
 
     def raise_if_a_stay_may_be_hidden(self) -> None:
         """Raise the failure, if any, for which `stays` may have missed a stay or a part of one."""
@@ -119,8 +181,7 @@ class LiveCharts(PatientCharts):
             if resource.type == "Encounter":
                 raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
 
-    def _read_day(self, period: SearchPeriod) -> None:
-        asked = queries.for_chart(self.site)
+    def _read_day(self, period: SearchPeriod, asked: list[Query]) -> None:
         if period.arrival < period.start:
             asked += queries.earlier_weights(self.site.codes)
         self.results.ask(asked, period)

@@ -1,6 +1,7 @@
 """Fills a record with the answers to queries, and remembers which of them failed."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from functools import partial
 
 from fhir_mapping.client import FhirClient
@@ -24,8 +25,8 @@ class SearchResults:
         self.failures: dict[Query, FhirError] = {}
         """Only a `NotOfferedError` among them says that the site lacks that search."""
         self._record, self._site, self._client, self._prefetch = record, site, client, prefetch
-        self._answered: dict[tuple[Query, str], SearchPeriod | None] = {}
-        """For each query and patient id, the days that were read, or None for all of them."""
+        self._answered: dict[tuple[Query, str], SearchPeriod | datetime | None] = {}
+        """For each query and patient id, the hours read, or since when, or None for all."""
         self._kept: dict[int, Bundle] = {}
         self._lacking = frozenset[str]()
         if client:
@@ -74,7 +75,8 @@ class SearchResults:
 
     def _is_answered(self, query: Query, patient: str, period: SearchPeriod | None) -> bool:
         key = (query, patient)
-        return key in self._answered and self._answered[key] in (None, period)
+        covering = (None, period, period and period.arrival)
+        return key in self._answered and self._answered[key] in covering
 
     def _take_from_prefetch(
         self, asked: Iterable[Query], period: SearchPeriod | None
@@ -150,7 +152,8 @@ class SearchResults:
         except FhirError as error:
             self.failures[query] = error
             return
-        self._answered[query, patient] = period if query.dated_by or query.narrowings else None
+        since = period.arrival if period and query.narrowings else None
+        self._answered[query, patient] = period if query.dated_by else since
 
     def _keep(self, query: Query, pages: list[Bundle]) -> None:
         """Several queries share the prefetched Observations, which are checked and added once."""

@@ -33,8 +33,8 @@ def search_undated(client: FhirClient, query: Query, patient_id: str) -> list[Bu
 
 def _among_the_dated(client: FhirClient, query: Query, history: Mapping[str, str]) -> list[Bundle]:
     """Read the whole history only if the totals or, failing those, a sample show a need."""
-    dated = _total(client, query, {**history, **_ANY_DATE})
-    if dated is not None and (every := _total(client, query, history)) is not None:
+    dated = total_of(client, query, {**history, **_ANY_DATE})
+    if dated is not None and (every := total_of(client, query, history)) is not None:
         return client.all_pages(query.kind, history) if every > dated else []
     pages, sample = client.pages(query.kind, history), list[Bundle]()
     for page in pages:
@@ -47,7 +47,7 @@ def _among_the_dated(client: FhirClient, query: Query, history: Mapping[str, str
     return sample
 
 
-def _total(client: FhirClient, query: Query, parameters: Parameters) -> int | None:
+def total_of(client: FhirClient, query: Query, parameters: Parameters) -> int | None:
     """Return None if the server gives no total, or one that counts only the page."""
     try:
         page = client.first_page(query.kind, {**parameters, "_count": "1"})

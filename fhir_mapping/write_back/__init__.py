@@ -1,4 +1,4 @@
-"""Keeps one entry in the EHR for each stay and risk."""
+"""Keeps one entry in the EHR for each stay, risk and day."""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -12,6 +12,7 @@ from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import IGNORED
 from fhir_mapping.write_back.copies import find_copy
 from fhir_mapping.write_back.entries import (
+    DAILY,
     ESTIMATE_SYSTEM,
     PLAIN_FHIR,
     SCORE_SYSTEM,
@@ -33,7 +34,8 @@ NEXT_READING = timedelta(minutes=1)
 
 def refuse_loop(site_codes: Iterable[str], site: Site) -> None:
     """A code that is both written and read would feed one score into the next."""
-    for token in (*site_codes, *(f"{SCORE_SYSTEM}|{risk.code}" for risk in RISKS)):
+    own_codes = (f"{SCORE_SYSTEM}|{risk.code}{days}" for risk in RISKS for days in ("", DAILY))
+    for token in (*site_codes, *own_codes):
         concept = site.codes.name(CodeableConcept((Coding(*token.split("|")),)))
         if concept not in ("", IGNORED.name):
             raise InputError(

@@ -91,7 +91,7 @@ class Copy(Element, frozen=True):
         if names := [each.value for each in self.identifier if each.system == ESTIMATE_SYSTEM]:
             return estimate.identifier in names
         coded = any(f"{c.system}|{c.code}" == _token(estimate) for c in self.code.coding)
-        same_day = abs(self.time - stay.due) < SAME_STAY_GAP
+        same_day = abs(self.time - estimate.time) < SAME_STAY_GAP
         return coded and same_day and self.encounter.id == stay.encounter
 
     def says(self, estimate: RiskToWrite, rules: WriteRules) -> bool:
@@ -119,7 +119,7 @@ def _token(estimate: RiskToWrite) -> str:
 
 
 def _own_token(estimate: RiskToWrite) -> str:
-    return f"{SCORE_SYSTEM}|{estimate.risk.code}"
+    return f"{SCORE_SYSTEM}|{estimate.code}"
 
 
 def find_copy(

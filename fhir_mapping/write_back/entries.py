@@ -15,6 +15,7 @@ WriteBackType: TypeAlias = Literal["RiskAssessment", "Observation"]
 
 SCORE_SYSTEM = "urn:icu-risk:score"
 ESTIMATE_SYSTEM = "urn:icu-risk:estimate"
+DAILY = "-daily"
 WITHDRAWN = "entered-in-error"
 _PERCENT = "http://unitsofmeasure.org|%"
 _CATEGORIES = "http://terminology.hl7.org/CodeSystem/observation-category"
@@ -31,10 +32,20 @@ class RiskToWrite(Struct, frozen=True):
     """As `system|code`."""
     unread: str = ""
     """The sentence of the remarks that names what was not understood, if there is one."""
+    day: int = 1
+
+    @property
+    def code(self) -> str:
+        """Later days share a code of their own, so that none is ever taken for day 1."""
+        return self.risk.code if self.day == 1 else self.risk.code + DAILY
 
     @property
     def identifier(self) -> str:
-        return f"{self.stay_key}.{self.risk.code}"
+        return f"{self.stay_key}.{self.risk.code}" + (f"-day-{self.day}" if self.day > 1 else "")
+
+    @property
+    def time(self) -> datetime:
+        return self.stay.window(self.day).end
 
 
 class WriteRules(NamedTuple):
@@ -74,10 +85,12 @@ def as_fhir(
 
     stay, percent = estimate.stay, estimate.percent
     title, outcome = f"{estimate.risk.title} ({estimate.risk.model})", estimate.risk.outcome
-    codings = [{"system": SCORE_SYSTEM, "code": estimate.risk.code, "display": title}]
+    if estimate.day > 1:
+        title += ", from the latest 24 hours"
+    codings = [{"system": SCORE_SYSTEM, "code": estimate.code, "display": title}]
     if estimate.site_code:
         codings = [_coding(estimate.site_code), *([] if rules.is_flowsheet else codings)]
-    time = (time or stay.due).astimezone(UTC)
+    time = (time or estimate.time).astimezone(UTC)
     elements: dict[str, Any] = {
         "id": resource_id,
         "meta": {"security": list(map(_coding, labels))} if labels else None,

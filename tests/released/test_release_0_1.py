@@ -51,7 +51,7 @@ def test_the_ward_cards_feedback_notes_and_audit_open(tx):
     )
     server, note = scheduled.scope.server, tx.assessments.chart(scheduled.id).note
     assert len(tx.ward.beds(server)) == 4
-    assert [each.written_back for each in tx.ward.tracked(server, SEPTIC_SHOCK).values()] == [True]
+    assert [each.settled for each in tx.ward.tracked(server, SEPTIC_SHOCK).values()] == [True]
     assert len(tx.cards.shown(carded.id)) == 2
     assert [each.reason for each in tx.cards.feedback(carded.id)] == ["already-known"]
     for kind in (NoteScore, WordAttributions):

@@ -104,7 +104,11 @@ class Epic(Vendor):
 
     base_pattern = "/interconnect-{}/api/FHIR/R4"
     token_seconds = 3600
-    write_back_codes = {"grace_icu": f"{FLOWSHEET_IDS}|grace", "plos": f"{FLOWSHEET_IDS}|plos"}
+    write_back_codes = {
+        "grace_icu": f"{FLOWSHEET_IDS}|grace",
+        "plos": f"{FLOWSHEET_IDS}|plos",
+        "grace_icu_daily": f"{FLOWSHEET_IDS}|grace-daily",
+    }
 
     def __init__(self, real, **options):
         super().__init__(real, **options)

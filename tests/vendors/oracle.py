@@ -61,7 +61,11 @@ class _Storage(Plain):
 class Oracle(Vendor):
     base_pattern = "/r4/{}"
     token_seconds = 570  # [Authorization]
-    write_back_codes = {"grace_icu": f"{EVENT_CODES}|9001", "plos": f"{EVENT_CODES}|9002"}
+    write_back_codes = {
+        "grace_icu": f"{EVENT_CODES}|9001",
+        "plos": f"{EVENT_CODES}|9002",
+        "grace_icu_daily": f"{EVENT_CODES}|9003",
+    }
 
     def __init__(self, real, **options):
         super().__init__(real, **options)

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+import zlib
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import format_datetime
@@ -39,6 +40,8 @@ class Logged(NamedTuple):
     path: str
     status: int
     size: int
+    gzip_size: int
+    """What it would be from a server that compresses, as the client asks it to."""
 
 
 def outcome(*issues):
@@ -76,7 +79,9 @@ class _Handler(BaseHTTPRequestHandler):
         status, body, headers = front.spoil(request, front.answer(request))
         if not isinstance(body, bytes):
             body = json.dumps(body, separators=(",", ":")).encode()
-        front.log.append(Logged(self.command, self.path, status, len(body)))
+        front.log.append(
+            Logged(self.command, self.path, status, len(body), len(zlib.compress(body, 1)))
+        )
         usual = {"Content-Type": "application/fhir+json", "Content-Length": len(body)}
         usual["Date"] = format_datetime(front.clock().astimezone(UTC), usegmt=True)
         self.send_response_only(status)

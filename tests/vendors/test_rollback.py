@@ -38,7 +38,7 @@ def test_the_latest_reading_of_each_row_holds_no_number(vendor, tmp_path, monkey
     said = CliRunner().invoke(main, ["written", "--withdraw"], catch_exceptions=False).stderr
     assert "Withdrawn: 2 entries." in said
     assert ("lets no entry be changed" in said) == (type(vendor) is Epic)
-    for code in vendor.write_back_codes.values():
+    for code in map(vendor.write_back_codes.get, ("grace_icu", "plos")):
         readings = vendor.matches("Observation", {"patient": [SEPTIC_SHOCK], "code": [code]})
         latest = max(readings, key=lambda reading: reading["effectiveDateTime"])
         assert (latest["valueString"], "valueQuantity" in latest) == ("Withdrawn", False)

@@ -1,7 +1,7 @@
 import pytest
 import requests
 
-from tests.cds_service.schedule.hospital import UNITS, watching
+from tests.cds_service.schedule.hospital import SUPPLIED, UNITS, watching
 
 
 @pytest.fixture
@@ -16,4 +16,10 @@ def ehr(fhir_server):
 @pytest.fixture
 def watch(ehr, tmp_path):
     with watching(ehr, tmp_path) as watch:
+        yield watch
+
+
+@pytest.fixture
+def watch_supplied(ehr, tmp_path):
+    with watching(ehr, tmp_path, site=SUPPLIED) as watch:
         yield watch

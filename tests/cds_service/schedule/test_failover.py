@@ -96,8 +96,12 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
             with store.engine.connect() as db:
                 return db.scalar(select(func.count()).select_from(table).where(*conditions))
 
+        def scored_and_written():
+            with store.read() as tx:
+                return sum(bool(each.day(1).written) for each in tx.ward.followed(fhir.base))
+
         def wait_for_scores(stays):
-            wait_until(lambda: count(tables.stays, tables.stays.c.settled) >= stays)
+            wait_until(lambda: scored_and_written() >= stays)
 
         def wait_for_a_dismissal():
             acknowledged = len(clinicians.dismissals)
@@ -133,7 +137,7 @@ def test_200_stays_are_each_scored_and_written_once_and_nothing_is_lost(postgres
         admit(200, until_scored=150)
         fhir.stop()
         wait_until(lambda: count(tables.jobs, tables.jobs.c.failures > 1))
-        assert count(tables.stays, tables.stays.c.settled) < 200, "every failure came mid-run"
+        assert scored_and_written() < 200, "every failure came mid-run"
         fhir.resume()
 
         wait_for_scores(200)

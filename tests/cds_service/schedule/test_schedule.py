@@ -12,13 +12,22 @@ from cds_service.schedule import patient_job
 from scoring.assessment import Status
 from scoring.errors import InputError
 from tests import resources as fhir
-from tests.cds_service.schedule.hospital import admitted, lactate, percent, result, visit, watching
+from tests.cds_service.schedule.hospital import (
+    SUPPLIED,
+    admitted,
+    lactate,
+    percent,
+    result,
+    visit,
+    watching,
+)
 from tests.resources import SNOMED, START, coded, ref
 
 pytestmark = pytest.mark.integration
 
 
-def test_a_stay_is_scored_at_hour_24_and_written_once(ehr, watch):
+def test_a_stay_is_scored_at_hour_24_and_written_once(ehr, watch_supplied):
+    watch = watch_supplied
     ehr.load([*admitted("due"), *admitted("elsewhere", place="ward")])
 
     early = watch.at(23, 59)
@@ -30,10 +39,11 @@ def test_a_stay_is_scored_at_hour_24_and_written_once(ehr, watch):
     written = watch.written("due")
     assert percent(written["grace-icu"]) == round(100 * scored.assessment.grace_icu.risk)
     assert percent(written["plos"]) == round(100 * scored.assessment.plos.risk)
+    assert "Chart as read on 2024-03-02 08:00 UTC" in written["plos"]["note"][0]["text"]
     assert "Not calibrated for this hospital" in written["grace-icu"]["note"][0]["text"]
     get_fhir_model_class("RiskAssessment").model_validate(written["plos"])
 
-    later = watch.at(24, 15)["due"].saved
+    later = watch.at(30)["due"].saved
     assert (later.id, later.confirmed_at, watch.writes()) == (scored.id, watch.now, [])
 
 
@@ -43,7 +53,7 @@ def test_corrections_change_the_written_score_withdraw_it_and_bring_it_back(ehr,
     first = watch.written("late")["grace-icu"]
 
     ehr.load([lactate("late", 9, hour=23)])
-    assert watch.at(24, 15)["late"].saved.revision == 2
+    assert watch.at(25)["late"].saved.revision == 2
     raised = watch.written("late")["grace-icu"]
     assert (raised["id"], raised["status"]) == (first["id"], "corrected")
     assert percent(raised) > percent(first)
@@ -55,14 +65,14 @@ def test_corrections_change_the_written_score_withdraw_it_and_bring_it_back(ehr,
             )
         ]
     )
-    assert watch.at(24, 20)["late"].saved.assessment.grace_icu.status is Status.INELIGIBLE
+    assert watch.at(25, 20)["late"].saved.assessment.grace_icu.status is Status.INELIGIBLE
     withdrawn = watch.written("late")["grace-icu"]
     assert (withdrawn["status"], "prediction" in withdrawn) == ("entered-in-error", False)
 
-    ehr.load([visit("late", start=0.5)])
-    assert watch.at(24, 25)["late"].saved is None
+    ehr.load([visit("late", start=1.5)])
+    assert watch.at(25, 25)["late"].saved is None
     assert watch.written("late")["plos"]["status"] == "entered-in-error"
-    watch.at(24, 30)
+    watch.at(25, 30)
     assert percent(watch.written("late")["grace-icu"]) == percent(raised)
 
 
@@ -110,8 +120,9 @@ def test_moves_comfort_care_discharge_and_death_reach_the_ward(ehr, watch):
     }
     assert all(bed.saved.id == before[name].saved.id for name, bed in after.items())
 
+    watch.at(53)
     ehr.load([lactate("home", 9)])
-    watch.at(49)
+    watch.at(100)
     assert len(watch.revisions("home")) == 1, "by then a finished stay is left alone"
 
 
@@ -206,7 +217,9 @@ def test_a_new_store_finds_what_was_written_and_writes_nothing(ehr, tmp_path):
 def test_scores_as_observations_under_a_sites_own_code(ehr, tmp_path):
     ehr.load(admitted("rows"))
     schedule = {"write_back_codes": {"plos": "urn:example:flowsheet|4711"}}
-    with watching(ehr, tmp_path, write_back="Observation", schedule=schedule) as watch:
+    with watching(
+        ehr, tmp_path, write_back="Observation", schedule=schedule, site=SUPPLIED
+    ) as watch:
         scored = watch.at(24)["rows"].saved
         plos = watch.written("rows", "Observation")["plos"]
         assert plos["valueQuantity"]["value"] == round(100 * scored.assessment.plos.risk)

@@ -133,7 +133,7 @@ def test_the_clock_jumps_forward_an_hour_and_back(ehr, tmp_path):
         assert "clock" in watch.census().problem
         with watch.store.write(START + 25 * HOUR) as tx:
             [stay] = tx.ward.tracked(ehr.base, "stale").values()
-            tx.ward.put(ehr.base, replace(stay, day_one_read_at=tx.now))
+            tx.ward.put(ehr.base, stay.with_day(1, replace(stay.day(1), read_at=tx.now)))
         ward = watch.at(24, 1)
         assert (ward.keys(), ward["early"].saved) == ({"stale", "early", "newcomer"}, None)
         assert watch.written("early")["plos"]["status"] == "entered-in-error"

@@ -1,4 +1,4 @@
-"""What each look at a patient reads, and what it finds."""
+"""What each check of a patient reads, and what it finds."""
 
 import re
 from collections import Counter
@@ -19,6 +19,7 @@ from tests.cds_service.schedule.hospital import (
     visit,
     watching,
 )
+from tests.vendors import Plain
 
 pytestmark = pytest.mark.integration
 
@@ -29,18 +30,19 @@ def asked(ehr):
     return Counter(match[1] for path in paths if (match := re.match(r"/fhir/([A-Z]\w+)", path)))
 
 
-def test_between_reads_of_day_one_only_the_code_status_and_the_stay_are_read(ehr, watch):
+def test_between_reads_of_a_day_only_the_patient_and_the_code_status_are_read(ehr, tmp_path):
     ehr.load(admitted("long"))
-    watch.at(200)
-    asked(ehr)
-    watch.at(200, 58)
-    assert asked(ehr) == {}
-    for hour in (201, 202):
-        watch.at(hour)
-        assert asked(ehr) == {"ServiceRequest": 1, "Consent": 1, "Flag": 1, "Observation": 1}
-    bed = watch.at(203)["long"]
-    assert asked(ehr).keys() & {"Patient", "Encounter", "Condition"} == {"Patient", "Encounter"}
-    assert (bed.checked_at, bed.saved.confirmed_at < watch.now) == (watch.now, True)
+    with Plain(ehr, last_updated=False) as front, watching(front, tmp_path) as watch:
+        watch.at(198)
+        asked(ehr)
+        watch.at(198, 59)
+        assert asked(ehr) == {}
+        for hour in range(199, 204):
+            bed = watch.at(hour)["long"]
+            kinds = ("Patient", "ServiceRequest", "Consent", "Flag", "Observation")
+            assert asked(ehr) == dict.fromkeys(kinds, 1)
+        assert (bed.checked_at, bed.days[-1].confirmed_at < watch.now) == (watch.now, True)
+        assert watch.at(204)["long"].days[-1].confirmed_at == watch.now
 
 
 @pytest.mark.parametrize("hour", [5, 30, 200])
@@ -67,7 +69,7 @@ def test_an_unread_code_status_hides_the_numbers_but_leaves_no_stale_entry(ehr, 
     unclear = result("unclear", fhir.observation("75320-2", "Category B", hour=24.1))
     ehr.load([unclear, lactate("unclear", 9)])
 
-    bed, service = watch.at(24, 15)["unclear"], watch.service
+    bed, service = watch.at(25)["unclear"], watch.service
     shown = ward_row(bed, service.assessor, service.settings.cards, watch.now).assessment
     assert {score.status for score in shown.risks.values()} == {Status.INSUFFICIENT_DATA}
     assert '"Category B"' in shown.plos.reason
@@ -88,14 +90,6 @@ def test_no_entry_is_created_while_the_code_status_is_unread(ehr, watch):
     assert len(watch.written("unsure")) == 2
 
 
-def test_a_late_result_is_found_at_the_next_look_within_late_hours(ehr, watch):
-    ehr.load(admitted("late"))
-    watch.at(30)  # the next read of day 1 is at hour 47.75
-    ehr.load([lactate("late", 9)])
-    watch.at(31)
-    assert len(watch.revisions("late")) == 2
-
-
 def test_a_patient_who_has_left_icu_but_not_the_census_is_not_polled(ehr, watch):
     places = [
         {"location": fhir.ref("Location/bed-1"), "period": fhir.period(0, 60)},
@@ -112,23 +106,13 @@ def test_a_patient_who_has_left_icu_but_not_the_census_is_not_polled(ehr, watch)
     assert list(watch.at(110, 5)) == ["recovering"]
 
 
-def test_a_late_result_of_a_stay_that_has_ended_is_found_within_late_hours(ehr, watch):
-    ehr.load(admitted("gone"))
-    watch.at(24)
-    ehr.load([visit("gone", end=30)])
-    watch.at(40)
-    ehr.load([lactate("gone", 9)])
-    watch.at(47, 45)
-    assert len(watch.revisions("gone")) == 2
-
-
-def test_a_new_model_scores_the_ward_again_at_the_next_look(ehr, watch):
+def test_a_new_model_scores_the_ward_again_at_the_next_check(ehr, watch):
     ehr.load(admitted("refit"))
-    before = watch.at(200)["refit"].saved
+    watch.at(200)
     served = watch.service.assessor
     watch.service.assessor = served.with_models(plos=structs.replace(served.plos, version="refit"))
-    after = watch.at(201)["refit"].saved
-    assert (after.revision, after.assessment.models["plos"]) == (before.revision + 1, "refit")
+    days = watch.at(201)["refit"].days
+    assert [each.assessment.models["plos"] for each in days] == ["refit"] * 8
 
 
 def test_a_new_code_map_does_too(ehr, tmp_path):
@@ -149,4 +133,4 @@ def test_a_chart_that_stays_unreadable_is_in_the_end_read_only_hourly(ehr, watch
     watch.at(24)
     ehr.load([order("broken", COMFORT_CARE, 24)])
     assert watch.at(24, 1)["broken"].comfort_care
-    assert (watch.failing()["broken"].due_at - watch.now).total_seconds() == 59 * 60
+    assert (watch.failing()["broken"].due_at - watch.now).total_seconds() == 60 * 60

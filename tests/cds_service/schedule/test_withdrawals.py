@@ -10,7 +10,7 @@ from sqlalchemy import delete
 
 from cds_service.cli import main
 from cds_service.store.tables import assessments, audit
-from tests.cds_service.schedule.hospital import admitted, lactate, percent, visit, watching
+from tests.cds_service.schedule.hospital import admitted, day_of, lactate, percent, visit, watching
 
 HOLD_A_NUMBER = {"prediction", "valueQuantity", "valueRange"}
 
@@ -127,3 +127,18 @@ def test_what_cannot_be_searched_is_said(ehr, watch, written):
     watch.store.erase(ehr.base, "erased", "account/operator")
     assert "Not searched: entries from 1 assessments" in written().stderr
     assert "put it back" in written(kind=None).stderr
+
+
+@pytest.mark.parametrize("kind", ["RiskAssessment", "Observation"])
+def test_a_rollback_finds_later_days_and_they_stay_withdrawn(ehr, tmp_path, written, kind):
+    patient = f"days-{kind}"
+    ehr.load([*admitted(patient), *day_of(patient, 2), *day_of(patient, 3)])
+    with watching(ehr, tmp_path, write_back=kind) as watch:
+        watch.at(72)
+        assert len(numbers(watch, patient, kind)) == 4
+        assert len(listed(written("--withdraw", kind=kind))) == 4
+    with watching(
+        ehr, tmp_path, write_back=kind, mode="pilot", pilot={"risks": ["grace_icu"]}
+    ) as watch:
+        watch.at(78)
+        assert numbers(watch, patient, kind) == []

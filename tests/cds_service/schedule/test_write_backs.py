@@ -139,7 +139,7 @@ def test_a_refused_write_neither_hides_comfort_care_nor_costs_day_one_every_few_
         )
         assert watch.at(24)["early"].comfort_care
         watch.at(24, 1)
-        assert watch.failing()["denied"].due_at - watch.now == timedelta(minutes=59)
+        assert watch.failing()["denied"].due_at - watch.now == timedelta(hours=1)
 
 
 def test_locations_that_cannot_be_read_take_back_no_entry(ehr, tmp_path):

@@ -2,7 +2,6 @@
 
 import base64
 from collections import Counter
-from datetime import timedelta
 
 import pytest
 
@@ -12,7 +11,7 @@ from fhir_mapping.site import Site
 from scoring.chart import DAY
 from tests import resources as r
 from tests.fhir_server import running_server
-from tests.vendors import Oracle, Plain
+from tests.vendors import Plain
 
 pytestmark = pytest.mark.integration
 
@@ -146,45 +145,6 @@ def test_code_status_alone_costs_four_requests_until_there_is_comfort_care(ward)
         assert len(front.log) == 4
         ward.load([order("Comfort measures only", 25)])
         assert live(front).code_status(stay).comfort_care
-
-
-CHANGES = {
-    "a late result": (r.observation("2524-7", 9, "mmol/L", 20), True),
-    "a late note": (note("HPI: cough", 3), True),
-    "a late diagnosis": (r.resource("Condition", recordedDate=r.at(3)), True),
-    "a vital sign of day 2": (r.observation("8867-4", 80, "/min", 26), False),
-    "an order of day 2": (order("Chest X-ray", 26), False),
-}
-
-
-@pytest.mark.parametrize("server", [Plain, Oracle])
-def test_only_what_bears_on_day_one_counts_as_a_change(fhir_server, server):
-    for number, (case, (resource, is_change)) in enumerate(CHANGES.items()):
-        patient = f"{server.__name__}{number}"
-        subject = {"subject": r.ref(f"Patient/{patient}")}
-        old = {"meta": {"lastUpdated": "2024-03-02T08:00:00Z"}}
-        fhir_server.load_as_dated(
-            [
-                r.patient(id=patient),
-                r.icu_encounter(patient, **subject),
-                *(vital | subject | old for vital in r.vitals()),
-                resource | subject | {"id": patient},
-            ]
-        )
-        with server(fhir_server) as front:
-            token = None if server is Plain else front.token_for_all()
-            client = FhirClient(front.base, lambda token=token: token)
-            [live_patient] = read_charts(LivePatient(client, patient), Site(), NOW)
-            [stay] = live_patient.stays()
-            assert live_patient.changed_since(stay, NOW - timedelta(hours=1)) == is_change, case
-
-
-def test_a_server_without_last_updated_may_always_have_changed(ward):
-    with Plain(ward, last_updated=False) as front:
-        patient = live(front)
-        [stay] = patient.stays()
-        front.log.clear()
-        assert patient.changed_since(stay, NOW) and not front.log
 
 
 def test_ended_medications_are_not_looked_up_though_the_server_sends_them(ward):

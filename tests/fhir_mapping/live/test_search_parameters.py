@@ -191,7 +191,7 @@ def test_last_updated_that_is_not_supported_does_not_mean_no_change(all_dated):
     with Plain(all_dated[0]) as front:
         lacking(front, "_lastUpdated", REFUSALS["not-supported"])
         patient = live(front)
-        assert patient.changed_since(*patient.stays(), NOW - timedelta(hours=1))
+        assert patient.has_newer_observations(*patient.stays(), 1, NOW - timedelta(hours=1))
 
 
 def test_a_server_with_no_statement_is_not_asked_for_one_at_each_read(all_dated):

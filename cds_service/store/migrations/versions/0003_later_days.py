@@ -33,6 +33,12 @@ def upgrade() -> None:
     op.add_column("assessments", sa.Column("day", sa.Integer, nullable=False, server_default="1"))
     op.drop_index("ix_assessments_has_ventilation_data", "assessments")
     op.drop_column("assessments", "has_ventilation_data")
+    # With no `days`, the scheduler reads each stay that it still follows afresh.
+    for name in ("mirrored", "day_one_read_at", "day_one_read_with"):
+        op.drop_column("stays", name)
+    op.add_column("stays", sa.Column("left_at", sa.DateTime(timezone=True)))
+    op.add_column("stays", sa.Column("days", sa.LargeBinary))
+    op.add_column("jobs", sa.Column("requested_days", sa.LargeBinary))
     _rewrite_assessments()
 
 
