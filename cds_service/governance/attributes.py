@@ -3,14 +3,15 @@
 import tomllib
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from math import isnan
 from typing import Any
 
 from msgspec import Struct
 
 from cds_service.governance import summaries
-from cds_service.governance.summaries import Summary, with_interval
+from cds_service.governance.summaries import Summary
 from cds_service.service import Service
-from scoring.accuracy import GroupAccuracy
+from scoring.accuracy import GroupAccuracy, Interval
 from scoring.assessment import NoteModelKind
 from scoring.errors import InputError
 from scoring.evidence import Evidence, evidence_for, model_file
@@ -103,7 +104,12 @@ def _entries() -> Iterator[tuple[str, str, dict[str, Any]]]:
 def _figures(groups: Sequence[GroupAccuracy]) -> str:
     said = (
         f"{group.name}: {group.stays:,} stays with {group.events:,} events, AUROC "
-        f"{with_interval(group.auroc)}, observed / expected {with_interval(group.oe_ratio)}."
+        f"{_figure(group.auroc)}, observed / expected {_figure(group.oe_ratio)}."
         for group in groups
     )
     return " ".join(said) or "No figures are recorded for the model as it is served."
+
+
+def _figure(figure: Interval) -> str:
+    ends = f" (95 % CI {figure.low:.2f} to {figure.high:.2f})" if figure.low < figure.high else ""
+    return "not recorded" if isnan(figure.value) else f"{figure.value:.2f}{ends}"

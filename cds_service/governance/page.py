@@ -3,7 +3,6 @@
 from flask import Flask, Response, current_app, render_template
 
 from cds_service.governance.attributes import source_attributes
-from cds_service.governance.summaries import with_interval
 from cds_service.pages.layout import page_blueprint
 from cds_service.runtime.replies import json_reply
 from cds_service.service import Service
@@ -26,9 +25,7 @@ def register(app: Flask, service: Service) -> None:
 @blueprint.get("/source-attributes", endpoint="source_attributes")
 def as_page() -> str:
     models = current_app.extensions["source_attributes"]
-    return render_template(
-        "governance/source_attributes.html", models=models, with_interval=with_interval
-    )
+    return render_template("governance/source_attributes.html", models=models)
 
 
 @blueprint.get("/source-attributes.json")

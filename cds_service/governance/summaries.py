@@ -1,12 +1,11 @@
 """One screen for each served model: its purpose, its performance, its failings and its warnings."""
 
 from collections.abc import Mapping
-from math import isnan
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scoring.accuracy import GroupAccuracy, Interval
+from scoring.accuracy import GroupAccuracy
 from scoring.assessment import Cause
 from scoring.evidence import Evidence, group_of_figures
 from scoring.grace.model import GraceModel, Link
@@ -84,8 +83,8 @@ def note_summary(
             rows.append(group_of_figures(name, *size, made["figures"][key]))
     elif found and found.without_note:
         for name, each in (("with it", found), ("without it", found.without_note)):
-            rows.append(replace(each.cohort, name=f"GRACE-ICU {name}: {each.cohort.name}"))
-        remarks = [words["method"], *mortality.remarks]
+            rows.append(replace(each.cohort, name=f"GRACE-ICU {name}"))
+        remarks = [f"On {found.cohort.name}.", words["method"], *mortality.remarks]
     return Summary(
         **{part: words[part] for part in ("purpose", "patients", "limits", "later_days")},
         standing=words["standing"],
@@ -114,13 +113,6 @@ def further_patients(links: tuple[Link, ...]) -> str:
     groups = [" and ".join(_GROUPS[cause] for cause in link.group) for link in links if link.group]
     who = listing([f"those who are {group}" for group in dict.fromkeys(groups)])
     return f" This hospital has extended it to {who}." if groups else ""
-
-
-def with_interval(figure: Interval) -> str:
-    if isnan(figure.value):
-        return "not recorded"
-    ends = f" ({figure.low:.2f} to {figure.high:.2f})" if figure.low < figure.high else ""
-    return f"{figure.value:.2f}{ends}"
 
 
 def _warning_yield(evidence: Evidence, level: float) -> WarningYield | None:
