@@ -6,6 +6,7 @@ import polars as pl
 
 from training.reports.report import ReportBlock, Table, TableRow, Verdict, with_interval
 from training.reports.validation import Validation
+from training.reports.verdict import miscalibration
 from training.reports.warning_levels import at_level
 
 DAY_ONE = "day_one"
@@ -24,10 +25,12 @@ def by_day_verdict(days: Validation) -> Verdict:
     if not paired.has_curves:
         return Verdict("The later days cannot be judged yet.", f"There are {_size(days)}.")
     gain = paired.gains(DAY_ONE)["auroc_gain"]
-    finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better, as yet,"
+    finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better"
     ratio = days.estimates[days.subject]["oe_ratio"]
+    faults = miscalibration(days)
+    caveat = f" It needs recalibration: its risks are {faults}." if faults else ""
     return Verdict(
-        f"On later days, the latest estimate ranks patients {finding} than day 1's.",
+        f"On later days, the latest estimate ranks patients {finding} than day 1's.{caveat}",
         f"Over {_size(days)}, it gains {with_interval(gain)} in AUROC, and observed / expected is "
         f"{with_interval(ratio, 2)}.",
     )
