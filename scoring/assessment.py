@@ -205,6 +205,8 @@ class Assessment(Struct, frozen=True, kw_only=True):
     """The version of each risk's model, and of the `note` model."""
     unread: tuple[Unread, ...] = ()
     dropped: tuple[Unread, ...] = ()
+    comfort_care: bool = False
+    """As the chart had it when this was made. The numbers should then guide no care."""
 
     @property
     def grace_icu(self) -> GraceScore | Unscored:

@@ -95,6 +95,11 @@ class Assessor:
         note: NoteScore | None = None,
     ) -> Assessment:
         """`entered` replaces features by name, and `note` the note's score, to try a change."""
+        return replace(self._scores(chart, entered, note), comfort_care=chart.comfort_care)
+
+    def _scores(
+        self, chart: Chart, entered: Mapping[str, float] | None, note: NoteScore | None
+    ) -> Assessment:
         stay, day = chart.stay, chart.day
         if excluded := exclusion_reason(chart):
             return self.withhold(stay, excluded, day)

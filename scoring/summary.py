@@ -39,6 +39,7 @@ COLUMNS: dict[str, type] = {
     "unread": str,
     **{f"{risk.key}_risk_{end}": float for risk in RISKS for end in ("low", "high")},
     "day": int,
+    "comfort_care": bool,
 }
 
 
@@ -49,6 +50,7 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
         "encounter": stay.encounter,
         "icu_start": stay.start.isoformat(),
         "day": assessment.day,
+        "comfort_care": assessment.comfort_care,
         **{name: _score(score) for name, score in assessment.scores.items()},
         "unread": [_row(row) for row in assessment.unread],
         "dropped": [_row(row) | {"why": row.why} for row in assessment.dropped],
@@ -78,6 +80,7 @@ def as_cells(assessment: Assessment) -> dict[str, str]:
     scores = {risk.model: risk.score_in(assessment) for risk in RISKS}
     unscored = [score for score in scores.values() if isinstance(score, Unscored)]
     reasons = dict.fromkeys(s.reason for s in unscored if s.cause is not Cause.DAY_NOT_COVERED)
+    comfort = ["on comfort measures"] if assessment.comfort_care else []
     return {
         "Patient": stay.patient,
         "Encounter": stay.encounter,
@@ -87,7 +90,7 @@ def as_cells(assessment: Assessment) -> dict[str, str]:
         "SAPS II": _cell(assessment.saps_ii),
         "SOFA": _cell(assessment.sofa),
         "Note model": grace.note.model if isinstance(grace, GraceScore) else "-",
-        "Why not scored": "; ".join(reasons),
+        "Remarks": "; ".join([*comfort, *reasons]),
     }
 
 

@@ -18,6 +18,7 @@ from cds_service.store.assessments import RELEASE
 from cds_service.store.audit import AuditEntry
 from cds_service.store.patients import StoredPatient
 from cds_service.store.reproduction import compare, earlier_release
+from scoring.assessment import Assessment
 from scoring.chart import Chart
 from scoring.errors import InputError
 from scoring.summary import COLUMNS, as_json, as_row
@@ -40,7 +41,7 @@ def list_(settings: Settings, patient: str) -> None:
             tx.audit.record(saved.scope, operator(), "store list", patient_id, saved.id)
     if not revisions:
         raise InputError(f"the store holds no assessment of the patient {patient}")
-    rows = [_heading(saved) | as_row(saved.assessment) for saved in revisions]
+    rows = [_heading(saved) | as_row(_as_last_read(saved)) for saved in revisions]
     write_csv(sys.stdout, [*_heading(revisions[0]), *COLUMNS], rows)
 
 
@@ -55,7 +56,7 @@ def show(settings: Settings, assessment_id: str, with_chart: bool) -> None:
     saved, chart = _look_up(database, assessment_id, "store show")
     with database.read() as tx:
         uses = {"cards": tx.cards.shown(saved.id), "feedback": tx.cards.feedback(saved.id)}
-    whole = _heading(saved) | as_json(saved.assessment) | uses
+    whole = _heading(saved) | as_json(_as_last_read(saved)) | uses
     click.echo(
         msgspec.json.format(msgspec.json.encode(whole | ({"chart": chart} if with_chart else {})))
     )
@@ -187,6 +188,10 @@ def _look_up(database: Store, assessment_id: str, action: str) -> tuple[Assessme
             raise InputError(f"the store holds no assessment {assessment_id}")
         tx.audit.record(saved.scope, operator(), action, chart.stay.patient, saved.id)
     return saved, chart
+
+
+def _as_last_read(saved: AssessmentRevision) -> Assessment:
+    return msgspec.structs.replace(saved.assessment, comfort_care=saved.comfort_care)
 
 
 def _heading(saved: AssessmentRevision) -> dict[str, object]:

@@ -29,6 +29,7 @@ _LABELS = {
     "unsedated_gcs": "GCS while not sedated",
     "urine_ml": "Urine output (mL)",
 }
+_WITNESS = "Another entry, which shows that it would have been charted"
 _OF_ADMISSION = {"elective", "surgical", "readmission", "hours_before_icu"}
 
 
@@ -125,7 +126,9 @@ class _Tracer:
         for feature in features:
             by_variable = defaultdict(list)
             for resource in dict.fromkeys(feature.evidence):
-                for entry in self._entries.get(resource) or [Entry("", resource)]:
+                for entry in self._entries.get(resource) or [
+                    Entry(_WITNESS if feature.value == 0 else "", resource)
+                ]:
                     by_variable[entry.variable].append(entry)
             if feature.basis is not Basis.ESTIMATED:  # it only shares the systolic's resource
                 by_variable.pop(Variable.DIASTOLIC, None)

@@ -1,7 +1,6 @@
 """Sixty synthetic patients with long names, served to a browser beside an EHR to sign in to."""
 
 from contextlib import contextmanager
-from dataclasses import replace as replace_field
 from datetime import UTC, datetime
 from itertools import cycle
 
@@ -43,7 +42,7 @@ def fill(hospital, folder, patients=60):
     """Admit the demo's patients again and again. Returns their revisions."""
     now, service, revisions = datetime.now(UTC), hospital.service, []
     calibrated = replace(PUBLISHED, calibrated=True)
-    service.assessor = replace_field(service.assessor, grace_icu=calibrated)
+    service.assessor = service.assessor.with_models(grace_icu=calibrated)
     files = ward.export(folder / "ward", now)
     charts = [each.chart(stay) for each in read_charts(files, Site(), now) for stay in each.stays()]
     charts.sort(key=lambda chart: chart.stay.patient)

@@ -1,7 +1,5 @@
 """Signing in and out, and what becomes of a page that is left open."""
 
-from dataclasses import replace as replace_field
-
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
@@ -75,9 +73,7 @@ def test_an_open_page_learns_of_a_correction_and_of_a_death_and_keeps_what_was_t
     page, hospital
 ):
     service = hospital.service
-    service.assessor = replace_field(
-        service.assessor, grace_icu=replace(PUBLISHED, calibrated=True)
-    )
+    service.assessor = service.assessor.with_models(grace_icu=replace(PUBLISHED, calibrated=True))
     hospital.admit(chart_of({"name": "Synthetic One"}, **SICK))
     page.clock.install()
     sign_in(page, hospital)
@@ -107,9 +103,7 @@ def test_the_what_if_form_reads_a_comma_refuses_8t_and_back_works(page, hospital
 
 def test_a_second_launch_keeps_the_first_tab_and_a_family_view_locks_it_and_back(page, hospital):
     service = hospital.service
-    service.assessor = replace_field(
-        service.assessor, grace_icu=replace(PUBLISHED, calibrated=True)
-    )
+    service.assessor = service.assessor.with_models(grace_icu=replace(PUBLISHED, calibrated=True))
     for patient in ("One", "Two"):
         hospital.admit(chart_of({"patient": patient, "name": f"Synthetic {patient}"}))
     sign_in(page, hospital)
@@ -159,3 +153,20 @@ def test_a_search_finds_a_bed_and_outlasts_the_choice_of_a_unit_or_an_order(page
     page.go_back()
     expect(names).to_have_text(["Cole", "Eze"])
     assert min(link.bounding_box()["height"] for link in page.locator("thead a").all()) >= 44
+
+
+def test_an_open_what_if_is_greyed_with_its_page_when_that_is_superseded(page, hospital):
+    saved = hospital.admit(chart_of(**SICK))
+    page.clock.install()
+    sign_in(page, hospital)
+    page.goto(f"{hospital.url}/assessments/{saved.id}")
+    page.get_by_label("Lowest GCS").fill("3")
+    page.get_by_role("button", name="Calculate").click()
+    tried, mark = page.locator(".what-if .figure"), page.get_by_text("No longer current")
+    expect(tried).to_be_visible()
+    expect(mark).to_be_hidden()
+    hospital.admit(chart_of())
+    page.clock.fast_forward("01:05")
+    expect(mark).to_be_visible()
+    grey = page.locator("#mortality .figure").evaluate("each => getComputedStyle(each).color")
+    expect(tried).to_have_css("color", grey)

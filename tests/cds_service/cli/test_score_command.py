@@ -53,6 +53,12 @@ def test_the_three_formats_agree(exported):
     }
     assert stays[TOO_EARLY]["plos"]["status"] == "too-early"
     assert "under 65" in lines[UNDER_65]
+    on_comfort_measures = (
+        [patient for patient, stay in stays.items() if stay["comfort_care"]],
+        [patient for patient, row in rows.items() if row["comfort_care"].lower() == "true"],
+        [patient for patient, line in lines.items() if "comfort measures" in line],
+    )
+    assert on_comfort_measures == (["synthetic-10"],) * 3
 
 
 @pytest.mark.parametrize(
