@@ -1,7 +1,6 @@
 """What a hospital says about its own FHIR. Every default reads standard codes only."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -10,9 +9,10 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from fhir_mapping.terminology.code_maps import read_code_map, read_value_set
-from fhir_mapping.terminology.concepts import CodeTable, Concept, Key
+from fhir_mapping.terminology.concepts import CodeTable, Key
 from scoring.chart import Source
 from scoring.diagnoses import known_categories
+from scoring.feeds.inputs import INPUTS
 
 
 class Site(BaseModel):
@@ -28,6 +28,8 @@ class Site(BaseModel):
     value_sets: dict[str, Path] = {}
     """More codes for a diagnosis category, such as `malignant_cancer`."""
     unsupplied: tuple[Source, ...] = ()
+    unchecked_inputs: tuple[str, ...] = ()
+    """Inputs that are rightly rare or unusual here. No check names them, and no score changes."""
     score_finished_stays: bool = False
     """Show the latest stay though it is over, for sandboxes with historic patients."""
 
@@ -38,6 +40,13 @@ class Site(BaseModel):
             known = ", ".join(sorted(known_categories()))
             raise ValueError(f"{min(unknown)} is not one of the diagnosis categories: {known}")
         return value_sets
+
+    @field_validator("unchecked_inputs")
+    @classmethod
+    def _name_inputs(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [key for key in keys if key not in INPUTS]:
+            raise ValueError(f"{unknown[0]} is not one of the inputs: {', '.join(INPUTS)}")
+        return keys
 
     @model_validator(mode="after")
     def _read_files_now(self) -> Self:
@@ -50,15 +59,13 @@ class Site(BaseModel):
         """Setting `unsupplied`, even to nothing, says that every other source is supplied."""
         return "unsupplied" in self.model_fields_set
 
+    @property
+    def checked_inputs(self) -> list[str]:
+        return [key for key in INPUTS if key not in (*self.unsupplied, *self.unchecked_inputs)]
+
     @cached_property
     def codes(self) -> CodeTable:
         return CodeTable(read_code_map(self.code_map) if self.code_map else None)
-
-    def with_codes(self, more: Mapping[Key, Concept]) -> Self:
-        """Return the site as it would be with more rows in its code map."""
-        trial = self.model_copy()
-        trial.__dict__["codes"] = CodeTable({**self.codes.site_map, **more})
-        return trial
 
     @cached_property
     def diagnosis_categories(self) -> dict[Key, set[str]]:

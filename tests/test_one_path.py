@@ -95,11 +95,11 @@ def scores(row):
     return {k: v for k, v in row.items() if k.endswith(SCORES) and k != "code_status"}
 
 
-def run(*arguments):
+def run(*arguments, status=0):
     result = CliRunner().invoke(
         main, list(map(str, arguments)), env={"ICU_RISK_NOTE_MODEL": "none"}
     )
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == status, result.output
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
@@ -165,7 +165,7 @@ def test_the_service(trigger, records, server, expected, tmp_path):
 
 @pytest.mark.parametrize("live", [False, True])
 def test_doctor(live, export, server, expected):
-    [report] = run("doctor", server.base if live else export, "--json")
+    [report] = run("doctor", server.base if live else export, "--json", status=3)
     for model, key in (("GRACE-ICU", "grace_icu"), ("pLOS", "plos")):
         scored = sum(row[f"{key}_status"] == "scored" for row in expected.values())
         assert report["outcomes"][model]["scored"] == scored

@@ -16,7 +16,7 @@ COMMANDS = {
     "demo": "Run the service on a synthetic ICU ward.",
     "score": "Score every ICU stay in FHIR files.",
     "serve": "Answer CDS Hooks calls and serve the pages.",
-    "doctor": "Show what a FHIR server or export supplies, and what is missing.",
+    "doctor": "Say whether a FHIR server or export is ready, and what to do next.",
     "scheduler": "Score each ICU stay at its hour 24.",
     "batch": "Score the ward once, or a past cohort from a bulk export.",
     "written": "List or withdraw the numbers that were written to the EHR.",

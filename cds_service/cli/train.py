@@ -98,3 +98,19 @@ def bundled(data: Path, out: Path) -> None:
     train_starter(data, out)
     print_section(write_risk_models(data, load_note_model(out), out, today()))
     click.echo(f"Wrote {', '.join(files)}, {NOTE_MODEL_FILE} and {READER_FILE} in {out}")
+
+
+@train.command()
+@click.argument("data", nargs=-1, required=True, type=DATA)
+@out_option()
+def inputs(data: tuple[Path, ...], out: Path) -> None:
+    """Rebuild `doctor`'s reference from DATA, the eICU and MIMIC-III demos.
+
+    With `--out scoring/feeds/data`, in a checkout, it replaces the one that is shipped.
+    """
+    from scoring.feeds.check import OPEN_DATA
+    from training.open_inputs import write_reference
+
+    out.mkdir(parents=True, exist_ok=True)
+    write_reference(data, out / OPEN_DATA.name)
+    click.echo(f"Wrote {out / OPEN_DATA.name}")

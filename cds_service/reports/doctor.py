@@ -1,6 +1,7 @@
 """`doctor`'s survey, run with the service's own settings, credentials and models."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from fhir_mapping.doctor.report import SiteReport
 from fhir_mapping.doctor.sample import Sampled, from_server, recent_patients
 from fhir_mapping.doctor.survey import survey
 from fhir_mapping.doctor.text import Listing
-from fhir_mapping.errors import RejectedError
+from fhir_mapping.errors import RefusedError, RejectedError
 from fhir_mapping.live import census
 from fhir_mapping.site import Site
 from scoring.errors import InputError
@@ -41,12 +42,12 @@ def examine(
         sample = _from_server(urls[0], patients, size, settings, now, show)
     else:
         sample = map(Sampled, read_charts(sources, settings.site, now, keep_unmapped=True))
-    return survey(sample, settings.site, settings.assessor(), size)
+    return survey(sample, settings.site, settings.assessor(), size, settings.pilot.units or ())
 
 
 def write_map(path: Path, report: SiteReport, site: Site) -> None:
     """Write a new file that only its owner can read, since it quotes patients' records."""
-    rows = [*report.unmatched_settings, *mapped_already(site.codes), *report.unmapped]
+    rows = [*report.unmapped, *mapped_already(site.codes)]
     try:
         path.touch(mode=0o600, exist_ok=False)
         # With a BOM, which is how a spreadsheet tells UTF-8.
@@ -74,6 +75,9 @@ def _from_server(
             for warning in found.warnings:
                 show(f"Census: {warning}")
             patients = sorted(found.listings) or recent_patients(client)
+            if len(found.listings) in range(1, size):  # one ward is too small a sample
+                with suppress(RejectedError, RefusedError):
+                    patients = list(dict.fromkeys([*patients, *recent_patients(client)]))
     except RejectedError as error:
         raise InputError(
             f"{error}; name patients with --patient, or set the server's census"

@@ -1,21 +1,18 @@
 """The rows of the code map that a site is given to edit, added up over a sample."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from statistics import median_low
 
 from msgspec import Struct
 
 from fhir_mapping.doctor.sightings import Sighting
 from fhir_mapping.terminology.code_maps import possible_answers
-from fhir_mapping.terminology.concepts import CodeTable, Key, KnownBy
+from fhir_mapping.terminology.concepts import CodeTable, Concept, Key, KnownBy
 
-SIGHTINGS_KEPT = 200
-SETTING = "setting:"
-"""The system of a row that only reports an entry in the settings that matches nothing."""
+SIGHTINGS_KEPT, EXAMPLES, LONGEST_EXAMPLE = 500, 4, 40
 READ_BY_NAME = "read by name"
-MAY_BE = "may be"
-"""Begins the remark of a row that keeps an input in doubt until it is mapped or ignored."""
 
 
 class MapRow(Struct, frozen=True, kw_only=True):
@@ -26,85 +23,92 @@ class MapRow(Struct, frozen=True, kw_only=True):
     concept: str = ""
     unit: str = ""
     display: str = ""
+    remark: str = ""
+    would_gain: int | None = None
+    """The stays whose risk it withholds or leaves in doubt; None if it resembles no input."""
     seen_in: str = ""
     count: int = 0
-    would_gain: int | None = None
-    """The stays that have no score, and would get one with this row; None if it is not known."""
     seen_unit: str = ""
     median: float | None = None
-    remark: str = ""
+    examples: str = ""
+
+    @property
+    def is_answer(self) -> bool:
+        """It is a charted value, and not the name of a row."""
+        return ":" in self.seen_in
+
+
+@dataclass
+class _Tally:
+    kept: list[Sighting] = field(default_factory=list)
+    taken_for: Counter[Concept | None] = field(default_factory=Counter)
+    effects: list[float] = field(default_factory=list)
 
 
 class MapRows:
     def __init__(self) -> None:
-        self.would_gain = 0
-        self._counts: Counter[Key] = Counter()
-        self._kept: defaultdict[Key, list[Sighting]] = defaultdict(list)
-        self._gains: Counter[Key] = Counter()
+        self._tallies: defaultdict[Key, _Tally] = defaultdict(_Tally)
 
-    def add(self, sightings: Iterable[Sighting], stays: int, by_row: Counter[Key]) -> None:
-        """Add one patient's, with the stays that would gain a score: in all, and by each row."""
-        self.would_gain += stays
-        self._gains += by_row
+    def add(self, sightings: Iterable[Sighting], effects: Mapping[Key, float]) -> None:
+        """`effects` are those of the rows on one stay's risks."""
         for sighting in sightings:
-            self._counts[sighting.key] += 1
-            if self._counts[sighting.key] <= SIGHTINGS_KEPT:
-                self._kept[sighting.key].append(sighting)
+            tally = self._tallies[sighting.key]
+            tally.taken_for[sighting.concept] += 1
+            if len(tally.kept) < SIGHTINGS_KEPT:
+                tally.kept.append(sighting)
+        for key, effect in effects.items():
+            self._tallies[key].effects += [effect] if effect else []
 
     def rows(self) -> list[MapRow]:
-        """Return them with the most useful first."""
-        return sorted(
-            (self._row(key) for key in self._kept),
-            key=lambda r: (
-                -(r.would_gain or 0),
-                not r.remark.startswith(MAY_BE),
-                not r.concept,
-                not r.remark,
-                -r.count,
-                (r.system, r.code),
-            ),
-        )
+        """Return first those to decide, by their effect on the risks, and then those to check."""
 
-    def _row(self, key: Key) -> MapRow:
-        seen, kept = self._kept[key][0], self._kept[key]
-        units = Counter(each.unit for each in kept if each.number is not None)
-        unit = max(units, key=units.__getitem__, default="")
-        numbers = [each.number for each in kept if each.number is not None and each.unit == unit]
-        typical = median_low(numbers) if numbers else None
-        concept, remark = _taken_for(kept)
-        if seen.question:
-            allowed = ", ".join(possible_answers(seen.question))
-            is_whole = not seen.display.endswith("…")
-            remark = f"map to {allowed}" if allowed and is_whole else "cannot be mapped"
-        return MapRow(
-            system=key[0],
-            code=key[1],
-            concept=concept,
-            unit=seen.concept.unit if concept and seen.concept else "",
-            display=seen.display,
-            seen_in=f"{seen.seen_in}: {seen.question}" if seen.question else seen.seen_in,
-            count=self._counts[key],
-            would_gain=self._gains[key] if concept or remark else None,
-            seen_unit=unit,
-            median=typical,
-            remark=remark,
-        )
+        def order(row: MapRow) -> tuple[object, ...]:
+            effect = sum(self._tallies[row.system, row.code].effects)
+            is_read = row.remark.startswith(READ_BY_NAME)
+            return -effect, not row.remark, is_read, -row.count, row.system, row.code
+
+        return sorted((_row(key, each) for key, each in self._tallies.items() if key[1]), key=order)
 
 
-def suggested(seen: Sighting) -> str:
-    """Return the concept that a code's name suggests. What a wording means is never guessed."""
-    return str(seen.concept or "")
+def _row(key: Key, tally: _Tally) -> MapRow:
+    seen, kept = tally.kept[0], tally.kept
+    units = Counter(each.unit for each in kept if each.number is not None)
+    unit = max(units, key=units.__getitem__, default="")
+    numbers = [each.number for each in kept if each.number is not None and each.unit == unit]
+    values = Counter(each.value[:LONGEST_EXAMPLE] for each in kept if each.value)
+    concept, remark = _taken_for(tally.taken_for)
+    if seen.question:
+        allowed = ", ".join(possible_answers(seen.question))
+        remark = f"map to {allowed}" if seen.is_undecided else "cannot be mapped"
+    return MapRow(
+        system=key[0],
+        code=key[1],
+        concept=str(concept or ""),
+        unit=concept.unit if concept else "",
+        display=seen.display,
+        remark=remark,
+        would_gain=len(tally.effects) if remark else None,
+        seen_in=f"{seen.seen_in}: {seen.question}" if seen.question else seen.seen_in,
+        count=tally.taken_for.total(),
+        seen_unit=unit,
+        median=median_low(numbers) if numbers else None,
+        examples=" | ".join(value for value, _ in values.most_common(EXAMPLES)),
+    )
 
 
-def _taken_for(sightings: list[Sighting]) -> tuple[str, str]:
-    """Return a code's concept and remark. The concept is filled in only if no row left a doubt."""
-    found = Counter(each.concept for each in sightings if each.concept)
-    if not found:
-        return "", ""
-    [(usual, _)] = found.most_common(1)
-    if any(c.known_by not in (KnownBy.CODE, KnownBy.NAME) or str(c) != str(usual) for c in found):
-        return "", f"{MAY_BE} {usual}: map it, or write ignore"
-    return str(usual), READ_BY_NAME if usual.known_by is KnownBy.NAME else ""
+def _taken_for(found: Counter[Concept | None]) -> tuple[Concept | None, str]:
+    """Return a code's concept and remark.
+
+    The concept is filled in only if every row was read as it, so accepting it changes no reading.
+    """
+    concepts = [concept for concept, _ in found.most_common() if concept]
+    if not concepts:
+        return None, ""
+    if unsure := [each for each in concepts if each.known_by not in (KnownBy.NAME, KnownBy.CODE)]:
+        return None, f"may be {unsure[0]}: write that if it is, and otherwise ignore"
+    if len(found) > 1:
+        return None, f"{READ_BY_NAME} as {concepts[0]}, where the value fits"
+    return concepts[0], READ_BY_NAME if concepts[0].known_by is KnownBy.NAME else "check this"
 
 
 def mapped_already(codes: CodeTable) -> Iterator[MapRow]:

@@ -4,12 +4,18 @@ from msgspec import Struct
 
 from fhir_mapping.doctor.map_rows import MapRow
 from scoring.chart import Source
+from scoring.feeds.check import Comparison
 
 
 class Coverage(Struct, frozen=True):
     input: str
     stays: int
     if_missing: str
+    key: str
+    comparison: Comparison
+    """With the open ICU data."""
+    is_checked: bool
+    """It is not, if the settings or the server say that it is not to be expected."""
 
 
 class Loss(Struct, frozen=True):
@@ -18,6 +24,20 @@ class Loss(Struct, frozen=True):
     unit: str
     count: int
     example: str
+
+
+class InDoubt(Struct, frozen=True):
+    """The stays whose risk is withheld, or has a range, for one cause."""
+
+    concept: str
+    why: str
+    stays: int
+
+
+class Unmatched(Struct, frozen=True):
+    setting: str
+    entry: str
+    remark: str
 
 
 class Disposition(Struct, frozen=True):
@@ -31,9 +51,12 @@ class SiteReport(Struct, frozen=True, kw_only=True):
 
     patients: int
     stays: int
+    unavailable: int
+    """The stays whose record or note could not be read in full."""
     outcomes: dict[str, dict[str, int]]
     """For each score, the count of `scored` and of each reason for no score."""
     coverage: list[Coverage]
+    in_doubt: list[InDoubt]
     dropped: list[Loss]
     problems: dict[str, int]
     unsupplied: list[Source]
@@ -44,8 +67,8 @@ class SiteReport(Struct, frozen=True, kw_only=True):
     unmapped: list[MapRow]
     """Unknown codes, and unread wordings."""
     would_gain: int
-    """The stays that would gain a score with all of those mapped."""
-    unmatched_settings: list[MapRow]
+    """The stays whose risk those rows withhold or leave in doubt."""
+    unmatched_settings: list[Unmatched]
     dispositions: list[Disposition]
     unmapped_conditions: dict[str, int]
     """By code system."""

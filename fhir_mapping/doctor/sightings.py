@@ -1,10 +1,13 @@
 """The codes and wordings in one patient's record that are not understood."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason
+from fhir_mapping.chart.observations import parts_of
 from fhir_mapping.chart.procedures import is_icd, treatment
 from fhir_mapping.chart.recognition import concept_of
 from fhir_mapping.r4.datatypes import CodeableConcept
@@ -25,10 +28,11 @@ from fhir_mapping.r4.times import has_time_of_day
 from fhir_mapping.site import Site
 from fhir_mapping.stays.outcomes import disposition, hospital_encounter, outcome
 from fhir_mapping.terminology.answers import SILENT
+from fhir_mapping.terminology.code_maps import possible_answers
 from fhir_mapping.terminology.concepts import SYSTEMS, CodeTable, Concept, Key, KnownBy, wording_key
-from fhir_mapping.terminology.names import best_match
+from fhir_mapping.terminology.names import Strength, best_match
 from fhir_mapping.terminology.note_codes import note_kind
-from scoring.chart import AdmissionType, Chart, Stay
+from scoring.chart import AdmissionType, Chart, NamedRow, Stay
 
 
 class Sighting(NamedTuple):
@@ -43,16 +47,37 @@ class Sighting(NamedTuple):
     number: float | None = None
     concept: Concept | None = None
     """What it was taken for, by its name."""
+    value: str = ""
+    source: str = ""
+
+    @property
+    def is_undecided(self) -> bool:
+        """It may be about an input, and the map could say."""
+        if self.question:
+            return bool(possible_answers(self.question)) and not self.display.endswith("…")
+        return self.concept is not None and self.concept.known_by is not KnownBy.NAME
 
 
-def observation_codes(observations: Iterable[Observation], codes: CodeTable) -> Iterator[Sighting]:
+def observation_codes(
+    observations: Iterable[Observation], codes: CodeTable, read: Collection[NamedRow] = ()
+) -> Iterator[Sighting]:
+    """`read` holds the names that a chart was read by, which settle the parts of a scale."""
+    names = {(row.concept, row.name) for row in read}
     for observation in observations:
-        parts: list[values.Valued] = [observation, *observation.component]
-        for part in parts:
+        for part in parts_of(observation, codes):
             concept = concept_of(part, codes, observation)
-            if not (concept and concept.known_by is KnownBy.CODE) and values.as_concept(part):
-                seen = _code("Observation", part.code)._replace(concept=concept)
-                yield seen._replace(unit=values.unit(part), number=values.plain_number(part))
+            if (concept and concept.known_by is KnownBy.CODE) or not values.as_concept(part):
+                continue
+            is_a_part = concept and concept.known_by is KnownBy.SCALE
+            if concept and is_a_part and (concept.name, values.label(part.code)) in names:
+                concept = replace(concept, known_by=KnownBy.NAME)
+            yield _code("Observation", part.code)._replace(
+                concept=concept,
+                unit=values.unit(part),
+                number=values.plain_number(part),
+                value=values.text(part),
+                source=f"Observation/{observation.id}",
+            )
 
 
 def other_codes(record: Record, codes: CodeTable) -> Iterator[Sighting]:
@@ -79,7 +104,10 @@ def other_codes(record: Record, codes: CodeTable) -> Iterator[Sighting]:
     ):
         if codes.find(code) is None:
             match = best_match(code.label, seen_in)
-            yield _code(seen_in, code)._replace(concept=match.concept if match else None)
+            concept = match.concept if match else None
+            if match and match.strength is not Strength.CERTAIN:
+                concept = replace(match.concept, known_by=KnownBy.LIKENESS)
+            yield _code(seen_in, code)._replace(concept=concept)
 
 
 def unread_wordings(chart: Chart, record: Record, codes: CodeTable) -> Iterator[Sighting]:
@@ -88,7 +116,8 @@ def unread_wordings(chart: Chart, record: Record, codes: CodeTable) -> Iterator[
     for row in rows:
         if row.why == DropReason.NOT_UNDERSTOOD and row.concept != "diagnosis":
             key = wording_key(row.concept, row.text)
-            yield Sighting(key, row.resource.partition("/")[0], row.text, row.concept)
+            seen_in = row.resource.partition("/")[0]
+            yield Sighting(key, seen_in, row.text, row.concept, source=row.resource)
     if any(row.why == DropReason.UNKNOWN_SPECIMEN for row in rows):
         named = (o for o in record.all(Observation) if codes.name(o.code) == "specimen_type")
         for kind in (*(s.type for s in record.all(Specimen)), *map(values.as_concept, named)):

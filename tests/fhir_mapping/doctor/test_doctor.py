@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -13,6 +14,7 @@ from tests import resources as r
 from tests.fhir_server import running_server
 
 LOCAL = "urn:example:local"
+DECIDE = "write that if it is, and otherwise ignore"
 NAMES = {
     "8867-4": ("Pulse", 112, "/min"),
     "8480-6": ("NIBP Systolic", 92, "mm[Hg]"),
@@ -60,7 +62,7 @@ def run(tmp_path, monkeypatch):
 
     def run(*arguments, fails=False):
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-        assert bool(result.exit_code) == fails, result.output
+        assert (result.exit_code not in (0, 3)) == fails, result.output
         return result.output if fails else result.stdout
 
     return run
@@ -100,8 +102,6 @@ def test_one_edited_map_leads_from_local_codes_to_full_scores(run, tmp_path):
     assert "0 ICU stays" in run("doctor", local, "--map", "map.csv")
     found = read_map(tmp_path / "map.csv")
     assert [code for code, row in found.items() if not row["concept"]] == ["L2823-3", "alarm"]
-    gains = {code: found[code]["would_gain"] for code in ("LICU", "L8867-4", "L2524-7", "alarm")}
-    assert gains == {"LICU": "1", "L8867-4": "0", "L2524-7": "0", "alarm": ""}
     fill_in(tmp_path, {"L2823-3": "potassium"})
 
     mapped = run("score", local, "--format", "json", "--config", "site.toml")
@@ -137,7 +137,7 @@ def test_unread_wordings_are_listed_with_their_gain_and_read_once_mapped(run, tm
     ]
     name = save(tmp_path / "a.json", resources)
     text = run("doctor", name, "--map", "map.csv")
-    assert "Stays that would gain a score from the map: 1." in text
+    assert "They withhold a risk, or leave it in doubt, for 1 stay." in text
     assert "Tier Z unknown 1" in " ".join(text.split())
     assert (tmp_path / "map.csv").stat().st_mode & 0o777 == 0o600
     found = read_map(tmp_path / "map.csv")
@@ -146,8 +146,8 @@ def test_unread_wordings_are_listed_with_their_gain_and_read_once_mapped(run, tm
     } == {
         "'-coma-": ("wording:gcs", "1", "1"),
         "dnr tier b": ("wording:code_status", "1", "1"),
-        "mode 7": ("wording:ventilator_mode", "2", "0"),
-        "clotted": ("wording:lactate", "1", "0"),
+        "mode 7": ("wording:ventilator_mode", "2", "1"),
+        "clotted": ("wording:lactate", "1", "1"),
         "cat 4": ("wording:admission_type", "1", "0"),
         "20": (LOCAL, "1", "0"),
         "goc": (LOCAL, "1", ""),
@@ -180,12 +180,9 @@ def test_a_misspelt_setting_is_named_though_another_icu_is_recognised(run, tmp_p
     name = save(tmp_path / "a.json", [r.patient(), r.icu_encounter(end=50), later])
     settings = '[site]\nicu_units = ["Nuero ICU"]\nelective_codes = ["CAT 4", "zz"]'
     (tmp_path / "site.toml").write_text(settings)
-    text = " ".join(run("doctor", name, "--config", "site.toml", "--map", "map.csv").split())
+    text = " ".join(run("doctor", name, "--config", "site.toml").split())
     assert 'icu_units Nuero ICU matches nothing in this sample; did you mean "neuro icu"?' in text
-    assert {code: row["system"] for code, row in read_map(tmp_path / "map.csv").items()} == {
-        "Nuero ICU": "setting:icu_units",
-        "zz": "setting:elective_codes",
-    }
+    assert "elective_codes zz matches nothing" in text and "CAT 4 matches" not in text
 
 
 def test_the_report_says_what_was_dropped_and_what_is_not_supplied(run, tmp_path):
@@ -195,12 +192,13 @@ def test_the_report_says_what_was_dropped_and_what_is_not_supplied(run, tmp_path
         save(tmp_path / "a.json", [r.patient(), r.icu_encounter(end=50), *r.vitals(), *wrong]),
     )
     lines = [" ".join(line.split()) for line in text.splitlines()]
-    assert "Heart rate 1 100% no GRACE-ICU score" in lines
-    assert "Lactate 0 0% assumed 0" in lines
+    assert lines[0] == "Not ready: 1 ICU stays past hour 24, from 1 patients."
+    assert "The sample is too small to tell" in lines[3]
+    assert any(re.fullmatch(r"Lactate 0% 42% .* too few to tell assumed 0", each) for each in lines)
     assert "temperature implausible value Cel 1 Observation/hot" in lines
     assert any(line.startswith("lactate unknown unit furlong 1") for line in lines)
-    assert 'unsupplied = ["ventilation", "urine", "conditions", "vasopressors"]' in lines
-    assert "patient Patient/{{context.patientId}}" in lines
+    assert "unsupplied =" not in text  # one stay shows nothing of what a site lacks
+    assert "Patient/{{context.patientId}}" in run("doctor")
 
 
 def test_units_known_only_by_name_are_proposed(run, tmp_path):
@@ -226,8 +224,8 @@ def test_a_records_text_stays_text_and_no_map_is_overwritten(run, tmp_path):
 def test_the_map_says_what_scoring_made_of_each_name(run, tmp_path):
     rows = {
         "Pulse": (60, "/min", "heart_rate", "read by name"),
-        "Lactate, Radiometer": (9, "mmol/L", "", "may be lactate: map it, or write ignore"),
-        "Activity": (2, None, "", "may be braden_activity: map it, or write ignore"),
+        "Lactate, Radiometer": (9, "mmol/L", "", f"may be lactate: {DECIDE}"),
+        "Activity": (2, None, "", f"may be braden_activity: {DECIDE}"),
         "Temp (Tube)": (37, "Cel", "", ""),
         "GCS assessment required?": ("Yes", None, "", ""),
     }
@@ -238,7 +236,7 @@ def test_the_map_says_what_scoring_made_of_each_name(run, tmp_path):
     assert {name: (row["concept"], row["remark"]) for name, row in found.items()} == {
         name: row[2:] for name, row in rows.items()
     }
-    assert list(found)[:2] == ["Activity", "Lactate, Radiometer"]
+    assert list(found)[:2] == ["Lactate, Radiometer", "Activity"]
 
 
 def test_a_billing_code_is_listed_but_not_suggested(run, tmp_path):
