@@ -33,7 +33,7 @@ def monitor(source: Source, out: Path, period: str) -> None:
                 for card in tx.cards.responses()
                 if source.covers(day := source.day(card.at), day)
             ]
-    report, breaks = monitor_report(sample, period, cards)
+    report, breaks = monitor_report(sample, period, cards, source.settings.site.checked_inputs)
     show(report, out)
     if breaks:
         raise SystemExit(BREAK_FOUND)

@@ -67,7 +67,10 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(
-    values: Iterable[float | None], reference: InputSummary, lowest_ratio: float
+    values: Iterable[float | None],
+    reference: InputSummary,
+    lowest_ratio: float,
+    chance: float = CHANCE,
 ) -> Comparison:
     """Judge one value for each stay, or None where the stay lacks the input.
 
@@ -77,9 +80,9 @@ def compare(
     every = list(values)
     sample = InputSummary.of(every)
     if sample.share < lowest_ratio * reference.share:
-        is_sure = _chance_of_so_few(sample, reference) < CHANCE
+        is_sure = _chance_of_so_few(sample, reference) < chance
         return Comparison(Finding.RARE if is_sure else Finding.TOO_FEW, sample, reference)
-    if _is_shifted([value for value in every if value is not None], reference):
+    if _is_shifted([value for value in every if value is not None], reference, chance):
         return Comparison(Finding.SHIFTED, sample, reference)
     is_enough = sample.found >= FEWEST_VALUES
     return Comparison(Finding.USUAL if is_enough else Finding.TOO_FEW, sample, reference)
@@ -91,14 +94,14 @@ def open_data() -> dict[str, InputSummary]:
     return msgspec.json.decode(OPEN_DATA.read_bytes(), type=dict[str, InputSummary])
 
 
-def _is_shifted(values: list[float], reference: InputSummary) -> bool:
+def _is_shifted(values: list[float], reference: InputSummary, chance: float) -> bool:
     if not reference.values:
         return False
     low, _, high = reference.values
     outside = max(sum(value < low for value in values), sum(value > high for value in values))
     inside = InputSummary(len(values), len(values) - outside)
     usually_inside = InputSummary(reference.found, int((1 - 2 * TAIL) * reference.found))
-    return inside.share < 0.25 and _chance_of_so_few(inside, usually_inside) < CHANCE
+    return inside.share < 0.25 and _chance_of_so_few(inside, usually_inside) < chance
 
 
 def _chance_of_so_few(sample: InputSummary, reference: InputSummary) -> float:

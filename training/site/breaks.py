@@ -1,6 +1,6 @@
 """Recent changes that are too large to be chance: in accuracy, in risks and in inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from scoring.assessment import Status
-from scoring.grace.model import AXES
+from scoring.feeds.check import InputSummary, compare
+from scoring.feeds.inputs import INPUTS
 from scoring.risks import MORTALITY, RISKS, Risk
 from training.reports.validation import Validation
 from training.site.sample import Sample
@@ -22,7 +23,7 @@ PERIODS = {"week": "%G week %V", "month": "%Y-%m", "quarter": "%Y Q%q", "year": 
 FEWEST_STAYS, FEWEST_EVENTS, ENOUGH_STAYS, MOST_PERIODS = 20, 15, 100, 3
 STANDARD_ERRORS = 3.0
 """Some twenty things are tested on each run, so the usual two would often raise a false alarm."""
-AUROC_FALL, COVERAGE_FALL, RISK_RATIO, OUTCOME_RATIO = 0.1, 0.2, 1.5, 1.25
+AUROC_FALL, LOWEST_COVERAGE_RATIO, RISK_RATIO, OUTCOME_RATIO = 0.1, 0.75, 1.5, 1.25
 
 # From the earlier stays and the recent ones to what has changed, if anything has.
 Check: TypeAlias = Callable[[pl.DataFrame, pl.DataFrame], str | None]
@@ -34,32 +35,43 @@ def by_period(table: pl.DataFrame, period: str) -> pl.DataFrame:
     return table.with_columns(period=when).drop_nulls("period").sort("period", "admitted")
 
 
-def found_inputs(table: pl.DataFrame) -> pl.DataFrame:
-    """Return, for each stay, 1 or 0 for whether each thing was found; null if it was not needed."""
+def input_values(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Return each input's value, or null, for every adult's stay whose day 1 was read."""
+    columns = {INPUTS[key].label: f"input_{key}" for key in keys}
+    table = with_features(table, ["inputs_read", *columns.values()])
+    return table.drop_nulls("inputs_read").select("period", **columns)
+
+
+def completeness(table: pl.DataFrame) -> pl.DataFrame:
+    """Return whether each stay has its risks and its outcome, or null where one was not due."""
     due = [Status.SCORED.value, Status.INSUFFICIENT_DATA.value, Status.UNAVAILABLE.value]
     enough = {
         f"Enough for {risk.model}": pl.when(pl.col(f"{risk.key}_status").is_in(due)).then(
-            pl.col(risk.key).is_not_null().cast(pl.Float64)
+            pl.col(risk.key).is_not_null()
         )
         for risk in RISKS
     }
-    optional = {axis.label: 1 - pl.col(f"assumed_{n}") for n, axis in AXES.items() if axis.usual}
-    outcome = pl.when(~TARGETS[MORTALITY].awaited).then(pl.col(DIED).is_not_null().cast(pl.Float64))
-    return with_features(table, (f"assumed_{n}" for n in AXES)).select(
-        "period", **enough, **optional, **{"Hospital outcome": outcome}
-    )
+    outcome = pl.when(~TARGETS[MORTALITY].awaited).then(pl.col(DIED).is_not_null())
+    return table.select("period", **enough, **{"Hospital outcome": outcome})
 
 
-def breaks(sample: Sample) -> Iterator[str]:
-    """Yield each recent break in words. The sample's table is from `by_period`."""
+def feed_breaks(table: pl.DataFrame, keys: Sequence[str]) -> Iterator[str]:
+    """Yield each recent break in the data that arrives. The table is from `by_period`."""
+    inputs, complete = input_values(table, keys), completeness(table)
+    for each in (INPUTS[key] for key in keys):
+        yield from _recently(inputs, partial(_input_changed, each.label, each.unit))
+    for name in complete.columns[1:]:
+        due = complete.drop_nulls(name).with_columns(pl.when(name).then(1.0).alias(name))
+        yield from _recently(due, partial(_input_changed, name, ""))
+
+
+def model_breaks(sample: Sample) -> Iterator[str]:
+    """Yield each recent break in the risks. The sample's table is from `by_period`."""
     for risk in RISKS:
         measured = sample.cohort(risk).table
         yield from calibration_breaks(risk, measured)
         yield from _recently(measured, partial(_ranks_worse, risk))
         yield from _recently(sample.table.drop_nulls(risk.key), partial(_risks_moved, risk))
-    found = found_inputs(sample.table)
-    for name in found.columns[1:]:
-        yield from _recently(found.drop_nulls(name), partial(_input_lost, name))
 
 
 def calibration_breaks(risk: Risk, stays: pl.DataFrame) -> Iterator[str]:
@@ -126,11 +138,9 @@ def _risks_moved(risk: Risk, earlier: pl.DataFrame, recent: pl.DataFrame) -> str
     return moved if means_differ(was, now, STANDARD_ERRORS) else None
 
 
-def _input_lost(name: str, earlier: pl.DataFrame, recent: pl.DataFrame) -> str | None:
-    was, now = earlier[name].to_numpy(), recent[name].to_numpy()
-    if was.mean() - now.mean() < COVERAGE_FALL or not means_differ(was, now, STANDARD_ERRORS):
-        return None
-    return f"“{name}” was found for {now.mean():.0%} of stays, down from {was.mean():.0%}"
+def _input_changed(name: str, unit: str, earlier: pl.DataFrame, recent: pl.DataFrame) -> str | None:
+    found = compare(recent[name], InputSummary.of(earlier[name]), LOWEST_COVERAGE_RATIO)
+    return found.in_words(f"“{name}”", unit, "before") if found.is_abnormal else None
 
 
 def _within(one: float, other: float, ratio: float) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from scoring.errors import InputError
+from scoring.feeds.inputs import INPUTS
 from scoring.risks import RISKS, Risk
 from training.reports import figures
 from training.reports.report import (
@@ -26,9 +27,11 @@ from training.site.breaks import (
     FEWEST_STAYS,
     MOST_PERIODS,
     PERIODS,
-    breaks,
     by_period,
-    found_inputs,
+    completeness,
+    feed_breaks,
+    input_values,
+    model_breaks,
 )
 from training.site.evaluation import risk_blocks, summary
 from training.site.extensions import extension_sections, later_days_summary
@@ -40,36 +43,42 @@ _CARD_COLUMNS = {"at": pl.Date()} | dict.fromkeys(("indicator", "outcome", "reas
 
 
 def monitor_report(
-    sample: Sample, period: str, cards: Sequence[Mapping[str, object]] | None
+    sample: Sample, period: str, cards: Sequence[Mapping[str, object]] | None, inputs: Sequence[str]
 ) -> tuple[Report, list[str]]:
     """Return the report, and the recent breaks with which it opens. Files have no `cards`."""
     if (table := by_period(sample.table, period)).is_empty():
         raise InputError(f"{sample.name} gives no date or year of admission to monitor by")
     sample = replace(sample, table=table)
     validations = {risk: sample.validation(risk) for risk in RISKS}
-    found = list(breaks(sample))
+    in_feeds, in_models = list(feed_breaks(table, inputs)), list(model_breaks(sample))
     remarks = [*later_days_summary(sample), *sample.cautions()]
     overall = summary({risk.model: v for risk, v in validations.items()}, remarks)
     sections = [
-        ReportSection("Summary", [*_opening(table, found), *overall.blocks]),
+        ReportSection("Summary", [*_opening(table, in_feeds, in_models), *overall.blocks]),
         *(ReportSection(r.model, list(_over_time(sample, r, v))) for r, v in validations.items()),
         *extension_sections(sample),
-        ReportSection("Inputs", [_inputs(table)]),
+        ReportSection("Inputs", [_inputs(table, inputs)]),
     ]
     if cards is not None:
         shown = pl.DataFrame(cards, _CARD_COLUMNS).sort("at")
         shown = shown.with_columns(period=pl.col("at").dt.strftime(PERIODS[period]))
         sections.append(ReportSection("Cards", _cards(shown)))
-    return Report("Monitoring", sample.facts(), sections), found
+    return Report("Monitoring", sample.facts(), sections), [*in_feeds, *in_models]
 
 
-def _opening(table: pl.DataFrame, found: Sequence[str]) -> list[ReportBlock]:
-    if found:
-        advice = (
-            "Run icu-risk doctor to see whether the feed has changed, and look at the figures "
-            "by model version. The verdicts below average over the whole time."
-        )
-        return [*(Caution(f"A recent break. {each}") for each in found), Text(advice)]
+def _opening(table: pl.DataFrame, in_feeds: list[str], in_models: list[str]) -> list[ReportBlock]:
+    if in_feeds or in_models:
+        advice = "The inputs arrive as before, so look at the figures by model version."
+        if in_feeds:
+            advice = (
+                "Mend the feed first, with icu-risk doctor. It may be the cause of all that "
+                "follows, and a model must not be calibrated on these stays."
+            )
+        return [
+            *(Caution(f"A broken feed. {each}") for each in in_feeds),
+            *(Caution(f"A recent break. {each}") for each in in_models),
+            Text(f"{advice} The verdicts below average over the whole time."),
+        ]
     recent = table["period"].unique_counts().reverse().cum_sum().head(MOST_PERIODS)
     if not any(FEWEST_STAYS <= stays <= len(table) - FEWEST_STAYS for stays in recent):
         needs = f"That takes {FEWEST_STAYS} in the last {MOST_PERIODS} periods, and as many before."
@@ -124,16 +133,18 @@ def _paint_rates(axes: Axes, periods: Mapping[str, Validation]) -> None:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 
 
-def _inputs(table: pl.DataFrame) -> Table:
-    rows: list[TableRow] = [
-        {"Period": period, "Stays": len(stays), **(100 * stays.drop("period").mean()).to_dicts()[0]}
-        for period, stays in _groups(found_inputs(table)).items()
-    ]
+def _inputs(table: pl.DataFrame, keys: Sequence[str]) -> Table:
+    values = input_values(table, [key for key in keys if INPUTS[key].is_main])
+    found = values.with_columns(pl.exclude("period").is_not_null())
+    shares = [each.group_by("period").mean() for each in (completeness(table), found)]
+    counts = table.group_by("period", maintain_order=True).len("Stays")
+    joined = pl.concat([counts, *shares], how="align_left").rename({"period": "Period"})
     note = (
-        "Enough data is out of the eligible stays that were assessed from hour 24. GRACE-ICU's "
-        "optional inputs are out of those that it scored; the rest were imputed. Ventilation is "
-        "found only in those who had it. The outcome is out of the admissions that have ended."
+        "Enough data is out of the eligible stays that were assessed from hour 24, and the outcome "
+        "out of the admissions that have ended. Inputs are out of all adults' stays past hour 24. "
+        "A treatment is found only in those who had it."
     )
+    rows = joined.with_columns(pl.exclude("Period", "Stays") * 100).to_dicts()
     return Table("What was found, %", rows, note, digits=0)
 
 

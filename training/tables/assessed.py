@@ -7,6 +7,8 @@ import polars as pl
 
 from scoring.assessment import Assessment, GraceScore, RiskScore, SeverityScore, Unscored
 from scoring.assessor import Assessor
+from scoring.eligibility import exclusion_reason
+from scoring.feeds.inputs import inputs_in
 from scoring.grace.model import group_of
 from scoring.logistic import expit
 from scoring.risks import MORTALITY, RISKS
@@ -49,6 +51,9 @@ def _row(case: Case, assessor: Assessor | None, candidate: Assessor | None) -> d
         "age": case.chart.stay.age,
         "record_number": case.record_number,
     }
+    if not (exclusion_reason(case.chart) or case.chart.unreadable):
+        row["inputs_read"] = 1
+        row |= {f"input_{key}": seen.value for key, seen in inputs_in(case.chart).items()}
     for risk in RISKS:
         score = risk.score_in(assessment)
         doubt = None if isinstance(score, Unscored) else score.doubt

@@ -34,8 +34,8 @@ class Hospital:
                 file.write(f"{json.dumps(each)}\n")
 
     def run(self, command, *options, site=""):
-        settings = self.folder / "site.toml"
-        settings.write_text(f'note_model = "none"\n[site]\n{site}')
+        settings, mode = self.folder / "site.toml", "pilot" if "[pilot]" in site else "silent"
+        settings.write_text(f'note_model = "none"\nmode = "{mode}"\n[site]\n{site}')
         arguments = [command, self.export, "--config", settings, *options]
         return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
@@ -46,8 +46,9 @@ class Hospital:
         return report
 
     def scores(self, site=""):
-        lines = self.run("score", "--format", "json", site=site).stdout.splitlines()
-        return list(map(json.loads, lines))
+        result = self.run("score", "--format", "json", site=site)
+        assert result.exit_code == 0, result.output
+        return list(map(json.loads, result.stdout.splitlines()))
 
     def edit_map(self, decide):
         path = self.folder / "map.csv"
@@ -57,7 +58,7 @@ class Hospital:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(row | {"concept": decide(row) or row["concept"]} for row in rows)
-        return 'code_map = "map.csv"\n'
+        return f'code_map = "{path}"\n'
 
 
 def needed(report):
@@ -78,7 +79,7 @@ def test_one_edit_of_the_map_leads_to_ready_and_the_coded_risks(coded, tmp_path)
     assert not first["ready"]
     assert {row["display"] for row in first["unmapped"][:2]} == meant.keys()
     assert all(row["would_gain"] for row in first["unmapped"][:2])
-    assert NO_CODE_STATUS in needed(first) and "urine\"]" not in needed(first)
+    assert NO_CODE_STATUS in needed(first) and 'urine"]' not in needed(first)
 
     as_suggested = hospital.edit_map(lambda row: "")
     assert risks(hospital.scores(as_suggested)) == pytest.approx(risks(hospital.scores()))
@@ -103,7 +104,7 @@ def test_inputs_under_meaningless_names_or_in_a_wrong_unit_are_named(coded, tmp_
         for each in coded
     ]
     (tmp_path / "map.csv").write_text(f"system,code,concept\n{local_names.LOCAL},0042,gcs\n")
-    site = f'code_map = "map.csv"\n{NO_CODE_STATUS}\n[pilot]\nunits = ["Medcal ICU"]'
+    site = f'code_map = "{tmp_path}/map.csv"\n{NO_CODE_STATUS}\n[pilot]\nunits = ["Medcal ICU"]'
     report = Hospital(tmp_path, in_mg_dl, names).doctor(site=site)
     said = needed(report)
     assert "Ventilation was found for 0 of" in said and "Urine output was found for 0 of" in said

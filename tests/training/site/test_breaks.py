@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from scoring.feeds.inputs import INPUTS
 from scoring.risks import RISKS
-from training.site.breaks import breaks
+from training.site.breaks import feed_breaks, model_breaks
 from training.site.sample import Sample
 from training.stats.regression import expit
 
@@ -16,6 +17,10 @@ def month(number, seed, stays=120, risk_shift=0.0, outcome_shift=0.0, **columns)
     random = np.random.default_rng([seed, number])
     log_odds = random.normal(-2, 1, stays)
     events = random.random(stays) < expit(log_odds + outcome_shift)
+
+    def sometimes(share, values):
+        return [float(value) if random.random() < share else None for value in values]
+
     usual = {
         "period": f"{number:02}",
         "admitted": date(2024 + number // 12, number % 12 + 1, 1),
@@ -26,7 +31,9 @@ def month(number, seed, stays=120, risk_shift=0.0, outcome_shift=0.0, **columns)
         "prolonged": random.random(stays) < 0.4,
         "grace_icu": expit(log_odds + risk_shift),
         "plos": 0.4,
-        "assumed_lactate": (random.random(stays) < 0.4).astype(float),
+        "inputs_read": 1.0,
+        "input_lactate": pl.Series(sometimes(0.6, random.lognormal(0.5, 0.6, stays))),
+        "input_ventilation": pl.Series(sometimes(0.55, np.ones(stays))),
     }
     for risk in RISKS:
         words = {"status": "scored", "reason": "", "version": "1"}
@@ -36,7 +43,8 @@ def month(number, seed, stays=120, risk_shift=0.0, outcome_shift=0.0, **columns)
 
 def found(last, seed=0, before=23, **always):
     months = [*(month(n, seed, **always) for n in range(before)), *last]
-    return " ".join(breaks(Sample("", pl.concat(months), {}, 20)))
+    table = pl.concat(months, how="vertical_relaxed")
+    return " ".join([*feed_breaks(table, list(INPUTS)), *model_breaks(Sample("", table, {}, 20))])
 
 
 @pytest.mark.parametrize(
@@ -45,11 +53,19 @@ def found(last, seed=0, before=23, **always):
         ({"risk_shift": 1.4}, "In 23, GRACE-ICU predicted 3"),
         ({"outcome_shift": 1.4}, "In 23, GRACE-ICU predicted 1"),
         ({"risk_shift": 1.4, "grace_icu_version": "2"}, "In 23, GRACE-ICU predicted 3"),
-        ({"assumed_lactate": 1.0}, "In 23, “Highest lactate” was found for 0% of stays"),
+        ({"input_lactate": None}, "In 23, “Lactate” was found for 0 of 120 stays, against 59%"),
+        ({"input_lactate": 15.0}, "In 23, “Lactate” is typically 15 mmol/L, against 0."),
     ],
 )
 def test_one_broken_month_after_23_good_ones_is_named(change, said):
     assert found([month(23, 0, **change)]).startswith(said)
+
+
+def test_a_quarter_with_no_ventilation_is_named_before_the_calibration_that_it_spoils():
+    quarter = [month(n, 0, input_ventilation=None, risk_shift=-1.4) for n in (23, 24, 25)]
+    feed, _, rest = found(quarter).partition(". ")
+    assert feed.startswith("In 25, “Ventilation” was found for 0 of 120 stays")
+    assert "GRACE-ICU" in rest
 
 
 def test_risks_that_jump_are_named_before_any_outcome_is_known():
@@ -60,7 +76,7 @@ def test_risks_that_jump_are_named_before_any_outcome_is_known():
 
 def test_outcomes_that_can_no_longer_be_read_are_named():
     unread = month(23, 0).with_columns(died_in_hospital=pl.lit(None, pl.Boolean))
-    assert found([unread]).startswith("In 23, “Hospital outcome” was found for 0% of stays")
+    assert found([unread]).startswith("In 23, “Hospital outcome” was found for 0 of 120 stays")
 
 
 def test_risks_that_no_longer_belong_to_their_patients_are_named():

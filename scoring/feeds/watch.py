@@ -1,0 +1,154 @@
+"""Finds the inputs that have stopped arriving, against the site's own last four weeks.
+
+The last hours are set against the same hours of earlier days, since blood is drawn by the clock.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from math import ceil
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from scoring.chart import DAY, Source, Window
+from scoring.feeds.check import CHANCE, Comparison, Finding, InputSummary, compare
+from scoring.feeds.inputs import INPUTS, Input, Seen
+
+REFERENCE = 28 * DAY
+SHORTEST_SILENCE = timedelta(hours=6)
+"""Rows are often filed some hours late."""
+SPANS = (DAY, 3 * DAY)
+"""Besides the time since an input was last seen, to find a partial fall or a change of unit."""
+BROKEN_BELOW, MENDED_FROM = 1 / 2, 2 / 3
+"""Parts of the usual share of stays. They differ, so that an alert does not come and go."""
+FEWEST_TO_MEND = 2
+HOURLY_CHANCE = CHANCE / 10
+"""Stricter, as every input is tested every hour. Ventilation weighs too much to wait for that."""
+USUALLY_KEPT = InputSummary(1000, 950)
+"""Assumed: of the days that are corrected, few lose every row of an input."""
+
+_end = attrgetter("end")
+
+
+class ReadDay(NamedTuple):
+    """One ICU day as it was last read."""
+
+    stay: object
+    """Equal for the days of one stay."""
+    end: datetime
+    inputs: Mapping[str, Seen]
+    before: Mapping[str, Seen] = {}
+    """If it was corrected in the last 24 hours, the inputs that it had until then."""
+    is_followed: bool = True
+    """It is still read again when the record or the code map changes."""
+
+
+class FeedBreak(Struct, frozen=True):
+    """It is stored as JSON, and holds nothing about any patient."""
+
+    key: str
+    since: datetime
+    found_at: datetime
+    evidence: str
+    is_shifted: bool
+    usual: InputSummary
+    """In 24 hours, before the break. It is kept, so that a long break never becomes the norm."""
+    until: datetime | None = None
+    """When the feed came back. The days in between stay affected unless their rows return too."""
+
+    @property
+    def input(self) -> Input:
+        return INPUTS[self.key]
+
+    @property
+    def problem(self) -> str:
+        if self.is_shifted:
+            return f"{self.input.label} values from the EHR have changed for the whole ICU"
+        return f"{self.input.label} data has stopped arriving from the EHR"
+
+    def affects(self, day: Window) -> bool:
+        return self.since < day.end and (self.until is None or day.start < self.until)
+
+
+def find_breaks(
+    days: Iterable[ReadDay], keys: Sequence[str], known: Iterable[FeedBreak], now: datetime
+) -> list[FeedBreak]:
+    """Return the breaks in these inputs: the `known` ones that still matter, and any new ones."""
+    ordered = sorted((day for day in days if day.end <= now), key=_end)
+    updated = (_updated(each, ordered, now) for each in known if each.key in keys)
+    breaks = list(filter(None, updated))
+    broken = {each.key for each in breaks if each.until is None}
+    for key in (key for key in keys if key not in broken):
+        # Rows from before the last break ended would show that break again.
+        ends = (each.until for each in breaks if each.key == key and each.until)
+        if new := _new_break(key, ordered, max(ends, default=now - REFERENCE), now):
+            breaks.append(new)
+    return breaks
+
+
+def _new_break(
+    key: str, days: list[ReadDay], earliest: datetime, now: datetime
+) -> FeedBreak | None:
+    for since, found in _comparisons(key, days, earliest, now):
+        if found.is_abnormal:
+            evidence = found.in_words(INPUTS[key].label, INPUTS[key].unit, "before")
+            usual = _usual(key, days, since, DAY)
+            return FeedBreak(key, since, now, evidence, found.finding is Finding.SHIFTED, usual)
+    return None
+
+
+def _comparisons(
+    key: str, days: list[ReadDay], earliest: datetime, now: datetime
+) -> Iterator[tuple[datetime, Comparison]]:
+    """Yield each comparison, with the time from which the input would then be in doubt."""
+    corrected = [day for day in days if key in day.before]
+    if lost := [day for day in corrected if key not in day.inputs]:
+        kept = {day.stay: 1.0 if key in day.inputs else None for day in corrected}
+        yield lost[0].end - DAY, compare(kept.values(), USUALLY_KEPT, BROKEN_BELOW)
+    last = max((day.inputs[key].last for day in days if key in day.inputs), default=now)
+    silence = [max(last, earliest)] if now - max(last, earliest) >= SHORTEST_SILENCE else []
+    chance = CHANCE if key == Source.VENTILATION else HOURLY_CHANCE
+    for since in (*silence, *(now - span for span in SPANS if now - span >= earliest)):
+        usual = _usual(key, days, since, now - since)
+        yield since, compare(_values(key, days, since, now), usual, BROKEN_BELOW, chance)
+
+
+def _updated(known: FeedBreak, days: list[ReadDay], now: datetime) -> FeedBreak | None:
+    """Return the break as it now stands, or None once no day that is followed lacks its rows."""
+    if known.until is None:
+        lately = _values(known.key, days, max(now - DAY, known.found_at), now)
+        if not _is_mended(known, lately):
+            return known
+    until = known.until or now
+    affected = [day for day in days if day.is_followed and known.since < day.end < until + DAY]
+    missed = _values(known.key, affected, known.since, known.found_at)
+    if not affected or _is_mended(known, missed):  # a new code map has brought its rows back
+        return None
+    return replace(known, until=until)
+
+
+def _is_mended(known: FeedBreak, values: list[float | None]) -> bool:
+    found = compare(values, known.usual, MENDED_FROM)
+    if found.sample.found < FEWEST_TO_MEND or found.sample.share < MENDED_FROM * known.usual.share:
+        return False
+    now, usual = found.sample.values, known.usual.values
+    return not (known.is_shifted and now and usual) or usual[0] <= now[1] <= usual[2]
+
+
+def _usual(key: str, days: list[ReadDay], before: datetime, span: timedelta) -> InputSummary:
+    """Summarise the same hours of earlier days, in periods that do not overlap."""
+    step = ceil(span / DAY) * DAY
+    starts = (before - step * back for back in range(1, REFERENCE // step + 1))
+    return InputSummary.of(v for start in starts for v in _values(key, days, start, start + span))
+
+
+def _values(key: str, days: list[ReadDay], since: datetime, until: datetime) -> list[float | None]:
+    """Return, for each stay that finished a day in this time, what was charted since it began."""
+    found: dict[object, float | None] = {}
+    for day in days[bisect_right(days, since, key=_end) : bisect_right(days, until, key=_end)]:
+        seen = day.inputs.get(key)
+        found[day.stay] = seen.value if seen and seen.last > since else found.get(day.stay)
+    return list(found.values())
