@@ -11,8 +11,6 @@ from scoring.periods import Periods
 from scoring.variables import Variable
 
 _INPUTS = {**VARIABLES, "blood_pressure": Variable.SYSTOLIC}
-_ONLY_DIVIDE_A_RATE = {"weight", "dosing_weight"}
-"""Without one, the rate is in doubt already."""
 _MAY_BE_A_MOBILITY_LEVEL = {Variable.BRADEN_ACTIVITY, Variable.BRADEN_MOBILITY}
 
 
@@ -59,7 +57,7 @@ def _doubt(mapper: Mapper, row: FlowsheetRow) -> None:
         inputs.append("activity")
     for concept in inputs:
         mapper.drop(concept, why, row.source)
-        if name not in _ONLY_DIVIDE_A_RATE:
+        if name != "dosing_weight":  # without one, an infusion's rate is in doubt already
             mapper.builder.add_unread(concept, row.time, quoted(row), row.source, why)
 
 

@@ -6,7 +6,9 @@ from fhir_mapping.site import Site
 from fhir_mapping.terminology import names
 from fhir_mapping.terminology.concepts import URLS, known_concepts
 from scoring.assessment import Status
+from scoring.builder import _READ_BY_NO_SCORE
 from scoring.features import day_one
+from scoring.variables import Variable
 from tests import resources as r
 
 LOCAL, MDC = "urn:example:flowsheet", URLS["mdc"][0]
@@ -34,6 +36,8 @@ def in_doubt(chart):
         ("BP", "120/80", None, {"systolic": [120], "diastolic": [80]}),
         ("NUR RS ARTERIAL LINE MEAN PRESSURE 2", 70, "mmHg", {"map": [70]}),
         ("Temperature Oral", 98.6, None, {"temperature": [37]}),
+        ("Height (cm)", 170, None, {"height": [170]}),
+        ("POCT Glucose (Meter)", 180, "mg/dL", {"glucose": [180]}),
         ("Weight (kg)", 80, None, {"weight": [80]}),
         ("R CPN GLASGOW COMA SCALE SCORE", 7, None, {"gcs": [7]}),
         ("R CPN GLASGOW COMA SCALE BEST MOTOR RESPONSE", 6, None, {"gcs_motor": [6]}),
@@ -265,3 +269,7 @@ def test_a_likely_gcs_leaves_no_mortality_number():
 
 def test_every_named_concept_can_be_mapped_to():
     assert names._names().concepts.keys() <= known_concepts()
+
+
+def test_every_variable_that_a_score_reads_has_names():
+    assert set(Variable) - _READ_BY_NO_SCORE <= names._names().concepts.keys()
