@@ -20,6 +20,7 @@ from fhir_mapping import Site, read_charts
 from fhir_mapping.terminology.answers import answer
 from tests import resources as fhir
 from tests.cds_service.pages.hospital import hospital_in
+from tests.cds_service.pages.ward_rows import stay_for
 from tests.fhir_mapping.terminology.test_answers import CASES
 from training.datasets import read_cases
 from training.tables.stays import feature_table
@@ -42,7 +43,7 @@ def figures(folder, peer=None):
     yield from _phrases()
     charts = list(map(_chart, range(DISTINCT_CHARTS)))
     for beds in (20, 500):
-        yield _ward(folder / f"ward-{beds}", charts, beds)
+        yield _ward(folder / f"ward-{beds}", beds)
     for stays in (200, 2000):
         yield _store_as_cohort(folder / f"cohort-{stays}", charts, stays)
     if (demo := Path(os.environ.get("ICU_RISK_DATA", ""), "clif-demo")).is_dir():
@@ -93,15 +94,16 @@ def _admit(hospital, charts, count):
     return saved
 
 
-def _ward(folder, charts, beds):
+def _ward(folder, beds):
     folder.mkdir()
     with hospital_in(folder) as hospital:
-        patients = [each.stay.patient for each in _admit(hospital, charts, beds)]
-        hospital.ehr.may_read.update(patients)
-        hospital.take_census(*patients)
-        assert hospital.launch().text.count("/assessments/") >= beds
+        for bed in range(beds):
+            week = [{"gcs": 15 - (bed + day) % 9, "map": 60 + 3 * day} for day in range(7)]
+            stay_for(hospital, 7 * 24 + 2, *week, name=f"P{bed}")
+        hospital.take_census(*hospital.ehr.may_read)
+        assert hospital.launch().text.count("<polyline") == 2 * beds
         took = median(_cpu_seconds(lambda: hospital.browser.get("/ward")) for _ in range(5))
-    return Timing("Beds on the ward page, with the EHR stand-in's answers", beds, took)
+    return Timing("Beds on the ward page, each with 7 days, and the EHR's answers", beds, took)
 
 
 def _store_as_cohort(folder, charts, stays):

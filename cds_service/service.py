@@ -17,6 +17,7 @@ from cds_service.settings.servers import FhirServer
 from cds_service.store import Store
 from fhir_mapping.client import FhirClient
 from scoring.errors import InputError
+from scoring.evidence import evidence_for
 from scoring.models import load_assessor
 from scoring.notes import NoteModel, load_note_model
 from scoring.risks import RISKS
@@ -35,6 +36,8 @@ class Service:
         self.note_model = notes if isinstance(notes, NoteModel) else None
         """For its version and its reasons. Only its own process reads its weights."""
         self.assessor = load_assessor(settings.models, notes)
+        self.evidence = {risk: evidence_for(risk, self.assessor, settings.models) for risk in RISKS}
+        """Read now, so that it is of the models that were loaded, whatever replaces the files."""
         self.store = open_store(settings)
         self._on_close: list[Callable[[], object]] = [self.store.close]
         self.note_scores: CachedNoteScores | None = None

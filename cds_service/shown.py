@@ -12,7 +12,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from cds_service.settings.cards import CardSettings
-from scoring.assessment import Assessment, Cause, RiskScore, Unscored
+from scoring.assessment import Assessment, Cause, RiskScore, SeverityScore, Unscored
 from scoring.chart import Stay
 from scoring.risks import RISKS, Risk
 from scoring.wording.figures import in_hundred, percent, reaches, span
@@ -21,6 +21,7 @@ from scoring.wording.text import Remark, RiskText
 CHANGE_THAT_MATTERS = 0.10
 """Two risks that are closer than this, on one side of the warning level, mean the same."""
 _OUTSIDE_PILOT = Unscored(Cause.NOT_IN_USE, "not part of this hospital's pilot")
+_SETTLED = Unscored(Cause.DAY_NOT_COVERED, "the outcome is already known")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +129,13 @@ class Shown:
     def estimates(self) -> dict[Risk, Estimate]:
         return {risk: each for risk, each in self.risks.items() if isinstance(each, Estimate)}
 
+    @property
+    def latest_sofa(self) -> tuple[int, SeverityScore | Unscored]:
+        """The last day that has a SOFA, and that SOFA. With none, the last day and its reason."""
+        scored = [each for each in self.days if isinstance(each.sofa, SeverityScore)]
+        last = (scored or self.days)[-1]
+        return last.day, last.sofa
+
 
 def what_to_show(
     days: Sequence[Assessment],
@@ -138,17 +146,22 @@ def what_to_show(
     stay: Stay | None = None,
     comfort_care: bool = False,
     unread_code_status: str | None = None,
+    drop_settled: bool = False,
 ) -> Shown:
     """Decide what is shown of one stay, given an assessment for each of one or more of its days.
 
     `risks` are those that the mode and the pilot allow. `stay`, `comfort_care` and
     `unread_code_status` (a reason) are as last read, which may be later than the assessments.
+    `drop_settled` is for a list of present risks, which has no place for one that is settled.
     """
     days = [_restricted(each, risks) for each in sorted(days, key=lambda each: each.day)]
     if unread_code_status:
         why = Unscored(Cause.UNREAD_CODE_STATUS, unread_code_status)
         days = [each.withheld(why) for each in days]
     stay = stay or days[-1].stay
+    settled = {risk.key: _SETTLED for risk in risks if _is_settled(risk, stay, now)}
+    if drop_settled and settled:
+        days = [replace(each, risks=each.risks | settled) for each in days]
     results = {risk: _latest(risk, days, stay, settings, now, comfort_care) for risk in risks}
     on_cards = {
         risk: result
@@ -175,7 +188,6 @@ def _latest(
     covered = [each for each in days if _covers(risk.score_in(each))] or days[:1]
     for assessment in reversed(covered):
         if isinstance(score := risk.score_in(assessment), RiskScore):
-            in_icu = min(stay.end or now, now) - stay.start
             first = None
             if assessment.day > 1 and days[0].day == 1:
                 first = _latest(risk, days[:1], stay, settings, now, comfort_care)
@@ -190,13 +202,18 @@ def _latest(
                 first=first if isinstance(first, Estimate) else None,
                 comfort_care=comfort_care,
                 is_lapsed=_is_lapsed(risk, stay, now),
-                is_settled=risk.settled_after is not None and in_icu > risk.settled_after,
+                is_settled=_is_settled(risk, stay, now),
             )
     return cast(Unscored, risk.score_in(covered[-1]))
 
 
 def _covers(score: RiskScore | Unscored) -> bool:
     return not (isinstance(score, Unscored) and score.cause is Cause.DAY_NOT_COVERED)
+
+
+def _is_settled(risk: Risk, stay: Stay, now: datetime) -> bool:
+    in_icu = min(stay.end or now, now) - stay.start
+    return risk.settled_after is not None and in_icu > risk.settled_after
 
 
 def _is_lapsed(risk: Risk, stay: Stay, now: datetime) -> bool:

@@ -2,19 +2,16 @@
 
 import logging
 import re
-from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from scoring.accuracy import Accuracy
 from scoring.assessment import NoteModelKind
 from scoring.assessor import Assessor, NoteScorer
 from scoring.errors import InputError
 from scoring.grace.model import GraceModel
-from scoring.model_folder import BUNDLED, read_model
 from scoring.notes.version import is_same_model
-from scoring.risks import MORTALITY, PROLONGED_STAY, RISKS, Risk
+from scoring.risks import MORTALITY, PROLONGED_STAY, RISKS
 
 GRACE_ICU_FILE, PLOS_FILE = MORTALITY.file, PROLONGED_STAY.file
 RETIRED_STARTER = re.compile(r"starter-[0-9a-f]{8}")
@@ -40,14 +37,6 @@ def load_assessor(folder: Path | None, notes: NoteScorer) -> Assessor:
         raise InputError(mismatch)
     log.warning("Mortality is not calibrated until you run `icu-risk calibrate`: %s", mismatch)
     return assessor.with_models(grace_icu=_uncalibrated(assessor.grace_icu))
-
-
-@cache
-def served_accuracy(risk: Risk, folder: Path | None) -> Accuracy | None:
-    """Return the figures in the file of the model that is served."""
-    paths = (each / risk.file for each in (folder, BUNDLED) if each)
-    path = next((path for path in paths if path.is_file()), None)
-    return path and read_model(path, object).accuracy
 
 
 def _uncalibrated(model: GraceModel) -> GraceModel:

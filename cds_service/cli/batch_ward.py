@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from cds_service.batch.output import Output, RowMaker
 from cds_service.cli.options import operator
 from cds_service.cli.terminal import remark
-from cds_service.reports.ward import WARD_COLUMNS, ward_row
+from cds_service.reports.ward import ward_row
 from cds_service.reports.ward_status import list_status
+from cds_service.reports.ward_table import WARD_COLUMNS, as_record
 from cds_service.runtime.logs import configure_logging
 from cds_service.schedule.scheduler import Scheduler
 from cds_service.schedule.write_backs import Change, WriteBacks
@@ -72,12 +73,11 @@ def _records(
 ) -> Iterator[dict[str, Any]]:
     settings = service.settings
     for census, beds in wards:
-        behind = sum(bool(bed.problem) for bed in beds)
-        for bed in beds:
-            local = now.astimezone(settings.site.time_zone or bed.stay.start.tzinfo)
-            record = ward_row(bed, service.assessor, settings.cards, local).as_record(as_row)
-            status = list_status(census, len(beds), local, behind=behind)
-            yield record | {"list_status": str(status)}
+        written_in = beds[0].stay.start.tzinfo if beds else now.tzinfo
+        local = now.astimezone(settings.site.time_zone or written_in)
+        rows = [ward_row(bed, service.assessor, settings.cards, local) for bed in beds]
+        status = {"list_status": str(list_status(census, rows, local))}
+        yield from (as_record(row, as_row) | status for row in rows)
 
 
 @contextmanager

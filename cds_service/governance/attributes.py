@@ -14,7 +14,7 @@ from cds_service.service import Service
 from scoring.accuracy import GroupAccuracy, Interval
 from scoring.assessment import NoteModelKind
 from scoring.errors import InputError
-from scoring.evidence import Evidence, evidence_for, model_file
+from scoring.evidence import Evidence, model_file
 from scoring.notes import note_folder
 from scoring.notes.folder import NOTE_MODEL_FILE
 from scoring.risks import MORTALITY, RISKS, Risk
@@ -43,8 +43,7 @@ class ModelAttributes(Struct, frozen=True):
 
 def source_attributes(service: Service) -> list[ModelAttributes]:
     """Describe each risk's model, and then the note model, which is an input of GRACE-ICU."""
-    settings = service.settings
-    evidence = {risk: evidence_for(risk, service.assessor, settings.models) for risk in RISKS}
+    settings, evidence = service.settings, service.evidence
     models = [_describe(risk, evidence[risk], service) for risk in RISKS]
     numbers = {attribute.number for attribute in models[0].attributes}
     known = numbers | {f"{risk.key}.{number}" for risk in RISKS for number in numbers}

@@ -23,7 +23,6 @@ from cds_service.pages.stay_view import StayView, open_stay
 from cds_service.service import current_service
 from scoring.assessment import GraceScore, PlosScore
 from scoring.grace.model import PAPER_CUT_OFF
-from scoring.models import served_accuracy
 from scoring.risks import MORTALITY, PROLONGED_STAY
 
 blueprint = page_blueprint("explanation")
@@ -62,8 +61,7 @@ def page(assessment_id: str) -> str:
         severity_scores=sources.SEVERITY_SCORES,
         note=note_view.note_view(service, opened.assessment, chart, start=True),
         accuracy={
-            risk: opened.models_in_use and served_accuracy(risk, service.settings.models)
-            for risk in opened.results
+            risk: opened.models_in_use and service.evidence[risk].served for risk in opened.results
         },
     )
 

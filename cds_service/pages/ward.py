@@ -5,7 +5,6 @@ from io import StringIO
 from typing import NamedTuple
 
 from flask import Response, redirect, render_template, request
-from msgspec.structs import replace
 from werkzeug import Response as Redirect
 from werkzeug.exceptions import Forbidden
 
@@ -14,12 +13,14 @@ from cds_service.pages import access
 from cds_service.pages.layout import address, local_now, page_blueprint
 from cds_service.pages.sessions import Login
 from cds_service.pages.ward_order import SORTS, Order
-from cds_service.reports.ward import WARD_COLUMNS, WardRow, ward_row
+from cds_service.reports.ward import WardRow, ward_row
 from cds_service.reports.ward_status import ListStatus, list_status
+from cds_service.reports.ward_table import WARD_COLUMNS, as_record
 from cds_service.service import current_service
-from cds_service.store import SITE, Bed, Scope
-from cds_service.store.ward import CHECK_EVERY, OVERDUE
+from cds_service.store import SITE, Scope
 from scoring.risks import RISKS, Risk
+
+TREND_DAYS = 7
 
 blueprint = page_blueprint("ward")
 
@@ -48,6 +49,7 @@ def page() -> tuple[str, int]:
         ["demo/ward.html", "pages/ward.html"],  # only the demo has the first
         **ward._asdict(),
         sorts=SORTS,
+        trend_points=_trend_points,
     )
     return shown, 200
 
@@ -58,7 +60,7 @@ def export() -> Response:
     if (login := access.ward_login()) is None:
         raise Forbidden("Sign in to export the ward list.")
     ward, file = _ward_list(login, "ward-export"), StringIO()
-    records = [row.as_record() for row in ward.rows] or [{}]
+    records = [as_record(row) for row in ward.rows] or [{}]
     file.write("\ufeff")  # the byte order mark tells Excel that the names are in UTF-8
     write_csv(file, WARD_COLUMNS, (each | {"list_status": str(ward.status)} for each in records))
     saved_as = {"Content-Disposition": "attachment; filename=icu-ward.csv"}
@@ -71,10 +73,10 @@ def _ward_list(login: Login, action: str) -> WardList:
     settings, unit = service.settings, request.args.get("unit")
     with service.store.read() as tx:
         every_bed, census = tx.ward.beds(login.server), tx.ward.census(login.server)
-    beds = [_mark_overdue(bed) for bed in every_bed if settings.shown_risks(bed.stay, user)]
+    beds = [bed for bed in every_bed if settings.shown_risks(bed.stay, user)]
     outside_pilot = len(every_bed) - len(beds)
     risks = settings.shown_risks(beds[0].stay, user) if beds else RISKS
-    order = Order.asked(request.args, risks[0])
+    order = Order.asked(request.args)
     may_read, outage = access.permissions(login, [bed.stay.patient for bed in beds])
     units = sorted({bed.stay.unit for bed in beds if may_read.get(bed.stay.patient)} - {""})
     # A unit that has emptied, or that the user may not see, gives way to the whole list.
@@ -88,9 +90,8 @@ def _ward_list(login: Login, action: str) -> WardList:
     rows = [ward_row(bed, service.assessor, settings.cards, now, risks) for bed in beds]
     status = list_status(
         census,
-        len(rows),
+        rows,
         now,
-        behind=sum(bool(bed.problem) for bed in beds),
         outside_pilot=0 if unit else outside_pilot,
         refused=answers.count(False),
         unchecked=answers.count(None),
@@ -99,8 +100,11 @@ def _ward_list(login: Login, action: str) -> WardList:
     return WardList(order.sorted(rows), status, unit, units, order, risks, now)
 
 
-def _mark_overdue(bed: Bed) -> Bed:
-    """A scheduler can keep up with the census and yet fall behind with the patients."""
-    if bed.problem or not bed.checked_at or local_now() - bed.checked_at < CHECK_EVERY + OVERDUE:
-        return bed
-    return replace(bed, problem="the check of this patient's record is overdue")
+def _trend_points(course: dict[int, float], scale: float) -> str:
+    """Return the last week as a line in a box of 60 by 20, whose top is at least `scale`."""
+    week = {day: value for day, value in course.items() if day > max(course) - TREND_DAYS}
+    first, top = min(week), max(scale, *week.values())
+    step = 60 / max(max(week) - first, 1)
+    return " ".join(
+        f"{step * (day - first):.0f},{20 - 20 * value / top:.1f}" for day, value in week.items()
+    )

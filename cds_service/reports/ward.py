@@ -1,81 +1,72 @@
-"""The ward table, as the page, its CSV and `batch --out` all have it."""
+"""A row of the ward list, as the page, its CSV and `batch --out` all have it."""
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cds_service.batch.output import RowMaker
+from msgspec.structs import replace
+
 from cds_service.cards import wording
 from cds_service.settings.cards import CardSettings
-from cds_service.shown import Estimate, what_to_show
+from cds_service.shown import Estimate, Shown, what_to_show
 from cds_service.store import Bed
-from scoring import summary
-from scoring.assessment import Assessment, Status, Unscored
+from cds_service.store.ward import CHECK_EVERY, OVERDUE, READ_EVERY
+from scoring.assessment import Cause, RiskScore, SeverityScore, Status, Unscored
 from scoring.assessor import Assessor
 from scoring.risks import RISKS, Risk
 
-WARD_COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("patient", "name", "record_number", "unit"), str),
-    "age": int,
-    "comfort_care": bool,
-    **summary.COLUMNS,
-    **{f"{risk.key}_high": bool for risk in RISKS},
-    **{f"{risk.key}_remark": str for risk in RISKS},
-    "calibrated": bool,
-    **dict.fromkeys(("gaps", "due", "checked_at", "problem", "bed"), str),
-    **{f"{risk.key}_shown": str for risk in RISKS},
-    "list_status": str,
-}
 NO_NUMBER = {
     Status.TOO_EARLY: "Too early",
     Status.INELIGIBLE: "Not applicable",
     Status.INSUFFICIENT_DATA: "Too little data",
     Status.UNAVAILABLE: "Not available",
 }
+NOT_UNDERSTOOD = (Cause.UNREAD_INPUT, Cause.UNREAD_CODE_STATUS)
 
 
-class RiskCell(NamedTuple):
+class Cell(NamedTuple):
+    """A risk, or SOFA."""
+
     shown: str
-    """The percentage, or a few words on why there is none."""
-    risk: float | None = None
+    """The figure, or a few words on why there is none."""
+    value: float | None = None
+    day: int | None = None
     high: bool = False
+    qualifier: str = ""
+    """What must be read together with the figure."""
     remark: str = ""
-    is_dated: bool = False
-    """Its card no longer shows."""
+    course: dict[int, float] = {}
+    """The value on each day that has one."""
 
 
 class WardRow(NamedTuple):
     bed: Bed
-    assessment: Assessment
-    cells: dict[Risk, RiskCell]
-    gaps: list[str]
-    calibrated: bool | None
-    """None where there is no number."""
+    shown: Shown
+    cells: dict[Risk, Cell]
+    sofa: Cell
+    day: int | None
+    """The latest day that has been scored. A failed read does not count."""
     now: datetime
     """Times are written in its zone."""
 
-    def as_record(self, as_row: RowMaker = summary.as_row) -> dict[str, Any]:
-        bed, stay = self.bed, self.bed.stay
-        times = {"icu_start": stay.start, "due": stay.due, "checked_at": bed.checked_at}
-        return as_row(self.assessment) | {
-            **{
-                each: getattr(stay, each)
-                for each in ("name", "record_number", "unit", "bed", "age")
-            },
-            "comfort_care": bed.comfort_care,
-            **{
-                f"{risk.key}_{part}": getattr(cell, part)
-                for risk, cell in self.cells.items()
-                for part in ("high", "remark", "shown")
-            },
-            "calibrated": self.calibrated,
-            "gaps": "; ".join(self.gaps),
-            **{
-                name: time and time.astimezone(self.now.tzinfo).isoformat(timespec="seconds")
-                for name, time in times.items()
-            },
-            "problem": bed.problem,
-        }
+    @property
+    def icu_day(self) -> int:
+        """The day that is under way. Scores are for days that have ended."""
+        return self.bed.stay.finished_days(self.now) + 1
+
+    @property
+    def calibrated(self) -> bool | None:
+        """None where there is no estimate."""
+        return min((each.score.calibrated for each in self.shown.estimates.values()), default=None)
+
+    def when_read(self, day: int | None) -> datetime | None:
+        days = self.bed.days
+        return next((each.confirmed_at for each in days if each.assessment.day == day), None)
+
+    def is_first_to_say(self, cell: Cell) -> bool:
+        """One reason can withhold every score, and the page gives it once."""
+        cells = (self.sofa, *self.cells.values())
+        return cell.value is not None or cell is next(c for c in cells if c.remark == cell.remark)
 
 
 def ward_row(
@@ -86,31 +77,70 @@ def ward_row(
     risks: Collection[Risk] = RISKS,
 ) -> WardRow:
     shown = what_to_show(
-        bed.assessments(assessor, now)[:1],
+        bed.assessments(assessor, now),
         settings,
         now,
         risks=risks,
         stay=bed.stay,
         comfort_care=bed.comfort_care,
-        unread_code_status=bed.unread_code_status if bed.saved else None,
+        unread_code_status=bed.unread_code_status if bed.days else None,
+        drop_settled=True,
     )
-    cells = {risk: _cell(result) for risk, result in shown.risks.items()}
-    estimates = shown.estimates.values()
-    gaps = dict.fromkeys(gap for estimate in estimates for gap in estimate.text.gaps)
-    calibrated = min((estimate.score.calibrated for estimate in estimates), default=None)
-    return WardRow(bed, shown.days[-1], cells, list(gaps), calibrated, now)
+    cells = {risk: _risk_cell(result) for risk, result in shown.risks.items()}
+    sofa = _sofa_cell(shown)
+    complete = (each.assessment.day for each in reversed(bed.days) if each.assessment.is_complete)
+    day = max(next(complete, 0), sofa.day or 0) or None
+    return WardRow(_mark_overdue(bed, now), shown, cells, sofa, day, now)
 
 
-def _cell(result: Estimate | Unscored) -> RiskCell:
-    if isinstance(result, Unscored):
-        remark = "" if result.status is Status.TOO_EARLY else result.reason
-        return RiskCell(NO_NUMBER[result.status], remark=remark)
-    remarks = ["estimate made at 24 h"] if result.is_lapsed else []
-    if result.qualifier:
-        remarks.append(result.qualifier)
-    elif result.score.doubt and result.span:
-        remarks.append(f"could be {result.span}")
-    risk = result.score.risk
-    return RiskCell(
-        wording.percent(risk), risk, result.is_high, "; ".join(remarks), result.is_lapsed
+def _mark_overdue(bed: Bed, now: datetime) -> Bed:
+    """A scheduler can keep up with the census and yet fall behind with the patients."""
+    read_at = bed.days[-1].confirmed_at if bed.days else bed.stay.due
+    due = min((bed.checked_at or now) + CHECK_EVERY, read_at + READ_EVERY)
+    if bed.problem or now < due + OVERDUE:
+        return bed
+    return replace(bed, problem="a check of the record is overdue")
+
+
+def _risk_cell(estimate: Estimate | Unscored) -> Cell:
+    if isinstance(estimate, Unscored):
+        return _no_number(estimate)
+    remarks = [estimate.since_day_one]
+    if estimate.is_wide and not estimate.crosses_warning:
+        remarks.insert(0, f"could be {estimate.span}")
+    return Cell(
+        wording.percent(estimate.score.risk),
+        estimate.score.risk,
+        estimate.day,
+        estimate.is_high,
+        estimate.qualifier,
+        "; ".join(filter(None, remarks)),
+        {day: each.risk for day, each in estimate.course.items() if isinstance(each, RiskScore)},
     )
+
+
+def _sofa_cell(shown: Shown) -> Cell:
+    day, sofa = shown.latest_sofa
+    if isinstance(sofa, Unscored):
+        return _no_number(sofa)
+    course: dict[int, float] = {
+        each.day: each.sofa.points for each in shown.days if isinstance(each.sofa, SeverityScore)
+    }
+    doubt, remarks = sofa.doubt, []
+    if doubt and doubt.low != doubt.high:
+        remarks.append(f"could be {doubt.low:g} to {doubt.high:g}")
+    unmeasured = list(sofa.parts.values()).count(None)
+    if 2 * unmeasured >= len(sofa.parts):
+        remarks.append(f"{unmeasured} organs not measured")
+    if day - 1 in course:
+        remarks.append(f"was {course[day - 1]} on day {day - 1}")
+    return Cell(str(sofa.points), sofa.points, day, remark="; ".join(remarks), course=course)
+
+
+def _no_number(why: Unscored) -> Cell:
+    """A failed read is explained once, in the list's status, and a due time by the row's day."""
+    if why.cause is Cause.DAY_NOT_COVERED:
+        return Cell("")
+    is_explained = why.status in (Status.TOO_EARLY, Status.UNAVAILABLE)
+    shown = "Not understood" if why.cause in NOT_UNDERSTOOD else NO_NUMBER[why.status]
+    return Cell(shown, remark="" if is_explained else why.reason)

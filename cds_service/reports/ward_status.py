@@ -1,38 +1,46 @@
 """How fresh and how complete a ward list is, in the same words on screen, paper and CSV."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from cds_service.cards import wording
+from cds_service.reports.ward import WardRow
 from cds_service.store.ward import CensusState
+
+MOST_CAUSES = 4
+NO_CENSUS = "the scheduler has not run for this EHR"
 
 
 class ListStatus(NamedTuple):
     facts: list[str]
     warnings: list[str]
-    """Whole sentences."""
+    """Whole sentences, for a clinician."""
+    causes: str
+    """A sentence for whoever runs the service, which may quote a server or a parser."""
 
     def __str__(self) -> str:
-        return " ".join([*map(wording.sentence, self.facts), *self.warnings])
+        return " ".join([*map(wording.sentence, self.facts), *self.warnings, self.causes]).strip()
 
 
 def list_status(
     census: CensusState | None,
-    listed: int,
+    rows: Sequence[WardRow],
     now: datetime,
     *,
-    behind: int = 0,
     outside_pilot: int = 0,
     refused: int = 0,
     unchecked: int = 0,
     outage: str = "",
 ) -> ListStatus:
-    """`behind` counts listed patients whose row may be stale, and the rest those left out.
+    """The counts are of patients who are left out.
 
     The EHR could not be asked about the user's access to the `unchecked`.
     """
-    census = census or _never_read(now)
-    facts, warnings = [wording.counted(listed, "patient")], []
+    census = census or CensusState(
+        read_at=None, due_at=now, problem=NO_CENSUS, listed=0, waiting=0, unread=0, warnings=()
+    )
+    facts = [wording.counted(len(rows), "patient")]
     if refused:
         facts.append(f"{refused} more that the EHR does not let you see")
     if outside_pilot:
@@ -40,37 +48,37 @@ def list_status(
     if census.read_at:
         read = "Census last read" if census.problem else "Census read"
         facts.append(f"{read} {wording.clock(census.read_at, now)}")
-    if census.problem:
-        state = "may be out of date" if census.read_at else "is not complete"
-        warnings.append(f"This list {state}: {census.problem}.")
-    if outage:
-        warnings.append(
-            f"This list may be out of date: {outage}. It has only the patients whom you were "
-            "already allowed to see."
-        )
+    problems = [row.bed.problem for row in rows if row.bed.problem]
+    warnings = [
+        *_out_of_date(census, len(problems), outage),
+        *_not_listed(census, unchecked),
+        *map(wording.sentence, census.warnings),
+    ]
+    if not (rows or warnings):
+        warnings.append("Nobody is listed. If the unit is not empty, tell whoever runs icu-risk.")
+    distinct = list(dict.fromkeys(filter(None, [census.problem, outage, *problems])))
+    causes = "; ".join(distinct[:MOST_CAUSES])
+    return ListStatus(facts, warnings, causes and f"For whoever runs icu-risk: {causes}.")
+
+
+def _out_of_date(census: CensusState, behind: int, outage: str) -> list[str]:
+    if not census.read_at:
+        state, reasons = "is not complete", ["no census has been read"]
+    else:
+        state = "may be out of date"
+        reasons = ["admissions and discharges are not being read"] if census.problem else []
+    if outage:  # which is why the census fails, if it does
+        reasons = ["the EHR is not answering"]
     if behind:
-        warnings.append(
-            f"This list may be out of date: for {wording.counted(behind, 'patient')}, the last "
-            "check of the record failed or is overdue."
-        )
-    left_out = {
-        "on the census whose record could not be read": census.unread,
-        "on the census, still to be read": census.waiting,
+        reasons.append(f"the scores of {wording.counted(behind, 'patient')} are not being updated")
+    return [f"This list {state}: {', and '.join(reasons)}."] if reasons else []
+
+
+def _not_listed(census: CensusState, unchecked: int) -> list[str]:
+    counts = {
+        "whose record could not be read": census.unread,
+        "still to be read": census.waiting,
         "for whom your access could not be checked": unchecked,
     }
-    warnings += [
-        f"Not listed: {wording.counted(count, 'patient')} {why}."
-        for why, count in left_out.items()
-        if count
-    ]
-    warnings += map(wording.sentence, census.warnings)
-    if not (listed or warnings):
-        warnings.append("Nobody is listed. If the unit is not empty, tell whoever runs icu-risk.")
-    return ListStatus(facts, warnings)
-
-
-def _never_read(now: datetime) -> CensusState:
-    problem = "no census has been read, as the scheduler has not run for this EHR"
-    return CensusState(
-        read_at=None, due_at=now, problem=problem, listed=0, waiting=0, unread=0, warnings=()
-    )
+    said = [f"{wording.counted(count, 'patient')} {why}" for why, count in counts.items() if count]
+    return [f"Not listed: {wording.listing(said)}."] if said else []

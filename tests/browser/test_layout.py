@@ -37,10 +37,13 @@ def busy(tmp_path_factory):
         yield hospital
 
 
-@pytest.mark.parametrize("view", ["ward", "", "/sources", "/family"])
+@pytest.mark.parametrize("view", ["ward", "models", "", "/sources", "/family"])
 def test_nothing_scrolls_sideways_or_splits_a_number_and_axe_finds_nothing(busy, page, view):
     sign_in(page, busy)
-    if view != "ward":
+    if view == "models":
+        page.get_by_role("link", name="About the models").click()
+        expect(page.get_by_role("heading", name="Source attributes")).to_be_attached()
+    elif view != "ward":
         assert page.goto(f"{busy.url}/assessments/{busy.revisions[0].id}{view}").ok
     # Width decides the layout and the theme decides the colours, so axe need not try every pair.
     for width, scheme, media in [
@@ -61,11 +64,21 @@ def test_nothing_scrolls_sideways_or_splits_a_number_and_axe_finds_nothing(busy,
 def test_on_a_phone_the_risks_and_whose_they_are_stay_on_the_screen(busy, page):
     page.set_viewport_size({"width": PHONE, "height": 800})
     sign_in(page, busy)
-    for cell in page.locator("tbody tr").first.locator(".risk").all():
+    for cell in page.locator("tbody tr").first.locator(".score:visible").all():
         expect(cell).to_be_in_viewport(ratio=1)
     page.goto(f"{busy.url}/assessments/{busy.revisions[0].id}#models")
     for words in ("Maria de los Ángeles", "E007654300", "Sign out"):
         expect(page.locator("header").get_by_text(words)).to_be_in_viewport()
+
+
+def test_on_a_phone_an_outage_leaves_the_first_patient_in_view(busy, page, monkeypatch):
+    page.set_viewport_size({"width": PHONE, "height": 800})
+    sign_in(page, busy)
+    monkeypatch.setattr(busy.ehr, "down", True)
+    page.reload()
+    expect(page.locator("main .alert")).to_contain_text(["the EHR is not answering"])
+    assert page.locator("tbody tr").first.bounding_box()["y"] < 800 / 2
+    assert min(link.bounding_box()["height"] for link in page.locator("thead a").all()) >= 44
 
 
 def test_a_patient_is_found_at_once_and_the_headings_stay_in_view(busy, page):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import icu_risk
-from cds_service.reports.ward import WARD_COLUMNS
+from cds_service.reports.ward_table import WARD_COLUMNS
 from cds_service.shown import what_to_show
 from scoring.risks import RISKS
 from tests import resources as r

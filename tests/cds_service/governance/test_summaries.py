@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from cds_service.governance.attributes import source_attributes
+from scoring.evidence import evidence_for
 from scoring.model_folder import BUNDLED
 from scoring.notes import find_note_model
 from scoring.notes.folder import Manifest, write_manifest
+from scoring.risks import RISKS
 from tests.cds_service.pages.hospital import text_of
 from tests.ehr import service_client
 
@@ -27,6 +29,8 @@ def screens(folder, note=STARTER, kind="starter", **settings):
         if note != "none":
             service.note_model = SimpleNamespace(kind=kind, version=note)
             service.assessor = replace(service.assessor, notes=service.note_model)
+            files = service.settings.models
+            service.evidence = {risk: evidence_for(risk, service.assessor, files) for risk in RISKS}
             named = {"note_model": "starter" if kind == "starter" else str(folder)}
             service.settings = service.settings.model_copy(update=named)
         client.application.extensions["source_attributes"] = source_attributes(service)

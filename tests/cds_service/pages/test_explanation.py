@@ -417,8 +417,9 @@ def test_the_models_figures_are_those_of_the_served_file(hospital):
     said = text_of(page, "//*[@id='models']")
     for risk in RISKS:
         accuracy = read_model(BUNDLED / risk.file, object).accuracy
+        accuracy = accuracy.without_note or accuracy  # the note model is off
         caught = accuracy.warnings_near(risk.warning_level).caught
         assert f"caught {caught} of the {accuracy.cohort.events}" in said
         assert f"AUROC {accuracy.cohort.auroc.value:.2f}" in said
         assert f'/source-attributes#{risk.key}"' in page.text
-    assert "made with another note model" in said
+    assert "note model" not in said

@@ -2,23 +2,26 @@
 
 import csv
 
+from msgspec.structs import replace
+
 from cds_service.cards import wording
 from cds_service.settings.pilot import Mode
 from tests.cds_service.pages.hospital import SICK, chart_of, hospital_in, text_of
+from tests.cds_service.pages.ward_rows import day_of, hours_in
 
 
 def test_a_pilot_shows_only_its_units_and_risks_on_every_page_and_in_the_export(tmp_path):
     with hospital_in(
         tmp_path, mode="pilot", pilot={"units": ["East"], "risks": ["plos"]}
     ) as hospital:
-        saved = hospital.admit(chart_of({"unit": "East"}, **SICK))
+        saved = hospital.admit(day_of(hours_in(26, unit="East"), 1, SICK))
         other = hospital.admit(chart_of({"patient": "p2", "unit": "West"}))
         pages = [hospital.launch(), hospital.view(saved), hospital.view(saved, "/sources")]
         pages.append(hospital.what_if(saved, gcs_min="6"))
         (row,) = csv.DictReader(hospital.browser.get("/ward.csv").text.splitlines())
         assert hospital.view(other).status_code == 403
         assert hospital.view(saved, "/family").status_code == 404
-        hospital.admit(chart_of({"unit": "West"}, **SICK))
+        hospital.admit(day_of(replace(saved.stay, unit="West"), 1, SICK))
         assert hospital.view(saved).status_code == 403
     for page in pages:
         assert page.status_code == 200

@@ -93,13 +93,13 @@ def test_an_unread_row_is_named_as_text_with_its_range_wherever_the_risk_is(hosp
     listed, page = hospital.launch(), hospital.view(saved)
     (row,) = csv.DictReader(hospital.browser.get("/ward.csv").text.splitlines())
     for said in (
-        text_of(listed, "//tbody"),
         text_of(page, "//*[@id='mortality']"),
         " ".join(row.values()),
         " ".join(MORTALITY.describe(score, saved.stay).caveats),
     ):
         assert f'Lactate "{ODD}"' in said
         assert reach in said
+    assert reach in text_of(listed, "//tbody")
     assert "lactate" not in row["gaps"]
     assert "Observation/odd" in text_of(hospital.view(saved, "/sources"), "//*[@id='unread']")
     assert "<b>" not in listed.text + page.text

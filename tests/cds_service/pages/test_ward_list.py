@@ -1,20 +1,27 @@
-import csv
+import re
 from datetime import UTC, datetime, timedelta
 
-import lxml.html
 import pytest
 from msgspec.structs import replace
 
 from cds_service.store.jobs import JobKind
-from tests.cds_service.pages.hospital import (
-    SICK,
-    chart_of,
-    hospital_in,
-    minutes_later,
-    text_of,
+from tests.cds_service.pages.hospital import SICK, hospital_in, minutes_later, text_of
+from tests.cds_service.pages.ward_rows import (
+    SHEET,
+    STATUS,
+    day_of,
+    exported,
+    hours_in,
+    listed,
+    names,
 )
 
-STATUS, SHEET = "//*[@id='status']", "//header/*[@class='sheet']"
+CAUSES = "//*[@id='causes']"
+
+
+def chart_of(about=None, **readings):
+    """Day 1 of a patient who is at hour 26."""
+    return day_of(hours_in(26, **{"patient": "p1"} | (about or {})), 1, readings)
 
 
 @pytest.fixture
@@ -31,34 +38,22 @@ def ward(hospital):
     return hospital
 
 
-def names(hospital, query=""):
-    return listed(hospital.browser.get(f"/ward{query}"))
-
-
-def listed(page):
-    headings = lxml.html.fromstring(page.text).xpath("//tbody//th")
-    return [heading.text_content().strip().partition("  ")[0] for heading in headings]
-
-
-def exported(hospital, query=""):
-    text = hospital.browser.get(f"/ward.csv{query}").data.decode("utf-8-sig")
-    return {row["patient"]: row for row in csv.DictReader(text.splitlines())}
-
-
 def test_each_stay_has_its_risks_or_the_reason_for_none(ward):
     page = ward.browser.get("/ward")
-    sick, well, new, gap = (text_of(page, f"//tbody/tr[{n}]") for n in range(1, 5))
+    sick, well, gap, new = (
+        text_of(page, f"//tbody/tr[contains(th, '{name}')]")
+        for name in ("Sick", "Well", "Gap", "New")
+    )
     assert "High" in sick
     assert "High" not in well
-    assert "estimate made at 24 h" in well
-    assert "lactate" in well
-    assert "Too early" in new
-    assert "Due in 7 h" in new
+    assert "lactate" not in well and "lactate" in exported(ward)["well"]["gaps"]
+    assert "Day 1 Scores due in 7 h Too early" in new
     assert "Too little data day 1 has no GCS" in gap
+    assert 'href="/source-attributes"' in page.text
 
 
 def test_the_list_sorts_with_missing_risks_last_and_filters_by_unit(ward):
-    assert names(ward)[:2] == ["Sick", "Well"]
+    assert names(ward, "?sort=grace_icu")[:2] == ["Sick", "Well"]
     assert names(ward, "?sort=grace_icu&order=up")[:2] == ["Well", "Sick"]
     assert names(ward, "?sort=patient") == ["Gap", "New", "Sick", "Well"]
     assert names(ward, "?sort=due")[0] == "New"
@@ -102,6 +97,7 @@ def test_what_a_caller_sent_is_not_on_the_ward(ward):
 
 
 def test_in_an_outage_the_list_has_those_already_allowed_and_says_so(ward):
+    ward.take_census()
     ward.ehr.may_read.remove("gap")
     assert len(names(ward)) == 3
     later = ward.admit(chart_of({"patient": "later", "name": "Later"}))
@@ -113,7 +109,7 @@ def test_in_an_outage_the_list_has_those_already_allowed_and_says_so(ward):
         text_of(page, SHEET),
         exported(ward)["sick"]["list_status"],
     ):
-        assert "may be out of date: the FHIR server failed" in said
+        assert "may be out of date: the EHR is not answering" in said
         assert "1 more that the EHR does not let you see" in said
         assert "1 patient for whom your access could not be checked" in said
     with ward.service.store.read() as tx:
@@ -127,23 +123,23 @@ def test_an_empty_list_never_looks_fresh(hospital):
         return text_of(hospital.browser.get("/ward"), STATUS)
 
     hospital.launch()
-    assert "the scheduler has not run" in status()
+    assert "the scheduler has not run" in text_of(hospital.browser.get("/ward"), CAUSES)
     with hospital.service.store.write() as tx:
         tx.jobs.add(JobKind.CENSUS, hospital.server, tx.now)
-    assert "not complete: the first census has not finished" in status()
+    assert "not complete: no census has been read" in status()
     assert "Census read" not in status()
     hospital.take_census()
     assert "Nobody is listed" in status()
     with hospital.service.store.write() as tx:
         tx.jobs.sync_census(hospital.server, {"a": "in ICU", "b": "in ICU"}, tx.now)
-    assert "2 patients on the census, still to be read" in status()
+    assert "2 patients still to be read" in status()
     assert "still to be read" in exported(hospital)[""]["list_status"]
 
 
 def test_a_ward_whose_scheduler_has_stopped_says_so(ward):
     with ward.service.store.write(datetime.now(UTC) - timedelta(hours=1)) as tx:
         tx.jobs.add(JobKind.CENSUS, ward.server, tx.now)
-    assert "the scheduler is not running" in text_of(ward.browser.get("/ward"), STATUS)
+    assert "the scheduler is not running" in text_of(ward.browser.get("/ward"), CAUSES)
     assert "the scheduler is not running" in exported(ward)["sick"]["list_status"]
 
 
@@ -152,11 +148,25 @@ def test_a_patient_who_could_never_be_read_is_not_silently_left_out(ward):
     with ward.service.store.write() as tx:
         while job := tx.jobs.claim([ward.server], tx.now, timedelta(minutes=1)):
             tx.jobs.fail(job, "the read failed", tx.now + timedelta(minutes=1))
-    said = "1 patient on the census whose record could not be read"
+    said = "1 patient whose record could not be read"
     assert said in text_of(ward.browser.get("/ward"), STATUS)
     assert said in exported(ward)["sick"]["list_status"]
     assert exported(ward)["sick"]["problem"] == "the read failed"
-    assert "for 1 patient, the last check" in exported(ward)["sick"]["list_status"]
+    assert "scores of 1 patient are not being updated" in exported(ward)["sick"]["list_status"]
+
+
+def test_one_outage_is_one_banner_with_no_parsers_words(ward):
+    ward.take_census("sick", "well", "unread")
+    garbled = "the answer to a search is not valid JSON: JSON is malformed: invalid character"
+    with ward.service.store.write(datetime.now(UTC) + timedelta(minutes=3)) as tx:
+        while job := tx.jobs.claim([ward.server], tx.now, timedelta(minutes=1)):
+            tx.jobs.fail(job, garbled, tx.now + timedelta(minutes=1))
+    ward.ehr.down = True
+    page = ward.browser.get("/ward")
+    assert page.text.count('<p class="alert on-screen">') == 1
+    assert text_of(page, STATUS).count("out of date") == 1
+    assert "JSON" not in text_of(page, f"{STATUS} | {SHEET} | //table")
+    assert text_of(page, CAUSES).count("malformed") == 1
 
 
 def test_a_row_that_the_scheduler_has_neglected_is_marked_though_the_census_is_fresh(ward):
@@ -165,7 +175,7 @@ def test_a_row_that_the_scheduler_has_neglected_is_marked_though_the_census_is_f
     with ward.service.store.write(datetime.now(UTC) - timedelta(hours=2)) as tx:
         tx.ward.put(ward.server, *tx.ward.tracked(ward.server, "sick").values())
     page = ward.browser.get("/ward")
-    assert "for 1 patient, the last check of the record" in text_of(page, SHEET)
+    assert "scores of 1 patient are not being updated" in text_of(page, SHEET)
     assert "May be out of date" in text_of(page, "//tbody/tr[1]")
     assert "overdue" in exported(ward)["sick"]["problem"]
 
@@ -184,7 +194,10 @@ def test_a_narrow_doubt_does_not_hide_that_gaps_could_reach_the_warning_level(ho
     chart = chart_of(braden=12, gcs=7, respiratory_rate=26)
     chart.add_unread("activity", None, "as tolerated", "Observation/9")
     hospital.admit(chart)
-    assert "given gaps" in text_of(hospital.launch(), "//tbody/tr/td[2]")
+    said = text_of(hospital.launch(), "//tbody/tr/td[4]/*[@class='doubt']")
+    low, high = map(int, re.fullmatch(r"could be (\d+)% to (\d+)%", said).groups())
+    assert low < 30 <= high
+    assert exported(hospital)["p1"]["grace_icu_remark"] == said
 
 
 def test_names_sort_by_family_name_whatever_the_accents_and_beds_by_number(hospital):
@@ -214,15 +227,14 @@ def test_patients_on_comfort_measures_are_marked_and_come_last_by_risk(ward):
 
 def test_the_export_has_the_screens_figures_and_the_sites_times(tmp_path):
     with hospital_in(tmp_path, site={"time_zone": "Asia/Tokyo"}) as hospital:
-        hospital.admit(chart_of({"bed": "Bed 3"}, **SICK))
+        saved = hospital.admit(chart_of({"bed": "Bed 3"}, **SICK))
         page, row = hospital.launch(), exported(hospital)["p1"]
-    assert (row["icu_start"], row["due"]) == (
-        "2026-03-01T17:00:00+09:00",
-        "2026-03-02T17:00:00+09:00",
-    )
+    start, due = (datetime.fromisoformat(row[name]) for name in ("icu_start", "due"))
+    assert (start, due) == (saved.stay.start.replace(microsecond=0), start + timedelta(days=1))
+    assert start.utcoffset() == due.utcoffset() == timedelta(hours=9)
     assert row["checked_at"].endswith("+09:00")
-    assert [row[name] for name in ("bed", "grace_icu_shown", "plos_shown")] == [
-        text_of(page, f"//tbody//td[{place}]/strong") for place in (1, 2, 3)
+    assert [row[name] for name in ("bed", "sofa_shown", "grace_icu_shown", "plos_shown")] == [
+        text_of(page, f"//tbody//td[{place}]/strong") for place in (1, 3, 4, 5)
     ]
 
 

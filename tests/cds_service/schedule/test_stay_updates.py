@@ -70,7 +70,7 @@ def test_an_unread_code_status_hides_the_numbers_but_leaves_no_stale_entry(ehr, 
     ehr.load([unclear, lactate("unclear", 9)])
 
     bed, service = watch.at(25)["unclear"], watch.service
-    shown = ward_row(bed, service.assessor, service.settings.cards, watch.now).assessment
+    shown = ward_row(bed, service.assessor, service.settings.cards, watch.now).shown.days[0]
     assert {score.status for score in shown.risks.values()} == {Status.INSUFFICIENT_DATA}
     assert '"Category B"' in shown.plos.reason
     assert watch.written("unclear")["grace-icu"]["status"] == "entered-in-error"
