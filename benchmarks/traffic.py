@@ -90,7 +90,7 @@ def measure(name, folder, days=DAYS):
     # The client's caches of Locations and of the CapabilityStatement must age by that clock too.
     simulated = SimpleNamespace(monotonic=lambda: clock.now.timestamp(), sleep=time.sleep)
     with (
-        running_server() as real,
+        running_server(50 if stand_in is Plain else 1000) as real,  # a vendor makes its own pages
         stand_in(real, clock=lambda: clock.now, **options) as ehr,
         patch("fhir_mapping.client.memory.time", simulated),
     ):

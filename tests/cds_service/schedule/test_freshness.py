@@ -21,6 +21,7 @@ from tests.cds_service.schedule.hospital import (
     watching,
 )
 from tests.resources import START
+from tests.vendors import Oracle
 from tests.vendors.plain import Plain, error
 
 pytestmark = pytest.mark.integration
@@ -101,6 +102,23 @@ def test_what_leaves_no_trace_is_corrected_within_six_hours(ehr, tmp_path, remov
         REMOVALS[removal](at)
         assert at.watch.at(30)[at.name].saved.id != at.first.id
         assert at.is_corrected()
+
+
+def test_oracle_health_is_asked_for_late_results_one_patient_at_a_time(ehr, tmp_path):
+    icu_stay = [fhir.coded(fhir.SNOMED, "305351004")]
+    names = ["oracle-late", "oracle-same"]
+    ehr.load_as_dated(stamped([r for name in names for r in admitted(name, type=icu_stay)], 3))
+    (census := tmp_path / "census.csv").write_text("\n".join(["patient_id", *names]))
+    with Oracle(ehr) as front:
+        server = front.settings(tmp_path, census=str(census))
+        with watching(front, tmp_path, fhir_servers=[server]) as watch:
+            watch.at(24)
+            ehr.load_as_dated(
+                stamped([lactate(names[0], 9), lactate(names[1], 9, hour=24.1)], 24.1)
+            )
+            ward = watch.until(25.1)
+    assert [ward[name].saved.revision for name in names] == [2, 1]
+    assert ward[names[1]].saved.confirmed_at == START + timedelta(hours=24)
 
 
 def test_without_last_updated_each_day_is_read_every_six_hours_until_the_next_ends(ehr, tmp_path):
