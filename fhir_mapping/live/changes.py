@@ -20,7 +20,13 @@ from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, IGNORED
 
 PATIENTS_AT_A_TIME = 40
 """As many UUIDs as fit in a query string of 2,048 characters."""
-_STAY_AND_CODE_STATUS = (r.Patient, r.Encounter, r.ServiceRequest, r.Consent, r.Flag)
+_STAY_AND_CODE_STATUS: tuple[type[r.Resource], ...] = (
+    r.Patient,
+    r.Encounter,
+    r.ServiceRequest,
+    r.Consent,
+    r.Flag,
+)
 _FIRST_KNOWN = ("recorded_date", "authored_on", "performed_date_time", "date")
 _PERIODS = ("effective_period", "performed_period")
 
@@ -75,9 +81,7 @@ class WardChanges:
         try:
             for first in range(0, len(patients), size):
                 for resource in self._changed(kind, patients[first : first + size]):
-                    is_clinical = isinstance(resource, r.Clinical)
-                    owner = patient_id_in(resource.subject, {}) if is_clinical else resource.id
-                    self.of_patient[owner].append(resource)
+                    self.of_patient[_patient_of(resource)].append(resource)
         except FhirError as error:
             if error.is_outage:
                 raise
@@ -129,6 +133,10 @@ def takes_last_updated(client: FhirClient, kind: type[r.Resource]) -> bool:
     """Epic's statement lists parameters that it ignores."""
     has_it = client.capabilities.has_parameter(kind.__name__, "_lastUpdated")
     return has_it and client.vendor is not Vendor.EPIC
+
+
+def _patient_of(resource: r.Resource) -> str:
+    return patient_id_in(resource.subject, {}) if isinstance(resource, r.Clinical) else resource.id
 
 
 def _updated(resource: r.Resource) -> datetime:
