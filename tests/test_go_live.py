@@ -21,6 +21,8 @@ pytestmark = [pytest.mark.integration, pytest.mark.slow]
 
 PAGE = (Path(__file__).parents[1] / "docs" / "go-live.md").read_text(encoding="utf-8")
 TODAY = (datetime.now(UTC) - START) / timedelta(days=1)
+CREDENTIALS = r"(client_id|private_key_file|token_url) = .*\n"
+"""The server of this test is open, and has no use for them."""
 QUICKER = {command: {"resamples": 100} for command in ("evaluate", "calibrate", "monitor")}
 
 
@@ -28,21 +30,30 @@ class Reader:
     """Someone who does what each step of the page says."""
 
     def __init__(self, server):
-        self.server, self.servers = server, ""
-        self.steps = PAGE.replace("https://ehr.example/fhir", server.base).split("\n## ")
+        self.server, self.top, self.sections = server, "", {}
+        page = re.sub(CREDENTIALS, "", PAGE).replace("https://ehr.example/fhir", server.base)
+        self.steps = dict(step.split("\n", 1) for step in re.split(r"\n## \d+\. ", page))
 
-    def follow(self, number, status=0):
+    def follow(self, title, status=0):
         """Return what the step's command printed, if it has one."""
-        step = dict(re.findall(r"```(toml|sh)\n(.*?)```", self.steps[number], re.DOTALL))
-        if "toml" in step:
-            Path("icu-risk.toml").write_text(f"{step['toml']}\n{self.servers}")
-            self.servers = self.servers or step["toml"]
-        if "sh" not in step:
-            return ""
-        words = shlex.split(step["sh"])[1:]
-        result = CliRunner().invoke(main, words, catch_exceptions=False, default_map=QUICKER)
-        assert result.exit_code == status, result.output
-        return " ".join(result.output.split())
+        printed = ""
+        for language, block in re.findall(r"```(toml|sh)\n(.*?)```", self.steps[title], re.DOTALL):
+            if language == "toml":
+                self.edit_settings(block)
+            else:
+                words = shlex.split(block)[1:]
+                ran = CliRunner().invoke(main, words, catch_exceptions=False, default_map=QUICKER)
+                assert ran.exit_code == status, ran.output
+                printed = " ".join(ran.output.split())
+        return printed
+
+    def edit_settings(self, block):
+        """A section is added to the file. Other lines replace those at its top."""
+        if block.startswith("["):
+            self.sections[block.splitlines()[0]] = block
+        else:
+            self.top = block
+        Path("icu-risk.toml").write_text("\n".join([self.top, *self.sections.values()]))
 
     def cards(self, *stays):
         """Restart the service, and return each patient's first card, as text."""
@@ -79,32 +90,35 @@ def test_the_whole_way_from_doctor_to_a_rollback(reader):
     medical, surgical = (next(s for s in recent if s.unit == unit) for unit in ("micu", "sicu"))
 
     reader.admit(past)
-    assert "lactate" in reader.follow(1).lower()
-    reader.follow(2)
+    not_ready = 3  # these synthetic stays have few of the inputs
+    assert "lactate" in reader.follow("Check the data", not_ready).lower()
+    reader.follow("Map your codes", not_ready)
+    reader.follow("Score in silence")
     assert reader.cards(past[0]) == [""]
     assert reader.server.search("RiskAssessment") == []
 
     reader.server.load([row for stay in past for row in encounters(stay)])
-    assert "GRACE-ICU ranks patients usefully, but needs recalibration" in reader.follow(3)
+    verdict = "GRACE-ICU ranks patients usefully, but needs recalibration"
+    assert verdict in reader.follow("Evaluate")
     with Path("stays.csv").open(newline="") as file:
         died = {row["patient"]: row["died_in_hospital"] == "1" for row in csv.DictReader(file)}
     assert died == {stay.name: stay.died for stay in past}
-    assert "GRACE-ICU is calibrated for this hospital" in reader.follow(4)
+    assert "GRACE-ICU is calibrated for this hospital" in reader.follow("Calibrate")
 
     reader.admit(recent, lactate_code="0000-0")
-    reader.follow(5)
+    reader.follow("Pilot on one unit")
     on_pilot_unit, elsewhere = reader.cards(medical, surgical)
     assert "grace-icu" in on_pilot_unit
     assert "not calibrated" not in on_pilot_unit
     assert elsewhere == ""
 
-    reader.follow(6)
+    reader.follow("Go live")
     assert all(reader.cards(*recent))
 
-    example = re.search(r"“Highest lactate.*", reader.steps[7]).group()
-    assert example in reader.follow(7, status=3)
+    example = re.search(r"“Highest lactate.*", reader.steps["Monitor"]).group()
+    assert example in reader.follow("Monitor", status=3)
 
-    reader.follow(8)
+    reader.follow("Roll back")
     assert reader.cards(medical, surgical) == ["", ""]  # the restart is what the record shows
-    changes = reader.follow(8)
+    changes = reader.follow("Roll back")
     assert re.search(r"silent.*published-2025\+.*silent", changes), changes
