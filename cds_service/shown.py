@@ -97,7 +97,7 @@ class Estimate:
         if isinstance(result, Unscored):
             return [Remark(f"No estimate for day {last}", f"{result.reason}.")]
         if self.day < self.latest_day and self.risk.settled_after is None:
-            said = f"no estimate is made after day {self.day}, and {self.latest_day} have passed."
+            said = f"day {self.latest_day} has ended, and no estimate is made that late in a stay."
             return [Remark("Not updated", said)]
         return []
 

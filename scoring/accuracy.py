@@ -1,5 +1,7 @@
 """How well a model did on some stays, as its file records it for the pages that describe it."""
 
+from math import isnan
+
 from msgspec import Struct
 
 
@@ -9,6 +11,11 @@ class Interval(Struct, frozen=True):
     value: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        """What an old file did not record is NaN."""
+        ends = f" (95 % CI {self.low:.2f} to {self.high:.2f})" if self.low < self.high else ""
+        return "not recorded" if isnan(self.value) else f"{self.value:.2f}{ends}"
 
 
 class GroupAccuracy(Struct, frozen=True, kw_only=True):

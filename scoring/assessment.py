@@ -1,6 +1,7 @@
 """The result for one ICU day: each score, or the reason that there is none.
 
 These are stored as JSON, so a field or a tag cannot be renamed without a migration.
+The numerous ones have `gc=False`: they hold no cycle, and a ward list loads thousands.
 """
 
 from enum import StrEnum, auto
@@ -32,7 +33,7 @@ class Basis(StrEnum):
         return self in (Basis.ASSUMED, Basis.EXPECTED, Basis.UNREAD)
 
 
-class Feature(Struct, frozen=True):
+class Feature(Struct, frozen=True, gc=False):
     value: float
     basis: Basis = Basis.MEASURED
     evidence: tuple[str, ...] = ()
@@ -103,7 +104,7 @@ class Doubt(Struct, frozen=True):
     high: float
 
 
-class Scored(Struct, frozen=True, kw_only=True):
+class Scored(Struct, frozen=True, kw_only=True, gc=False):
     status: ClassVar[Status] = Status.SCORED
     doubt: Doubt | None = None
 
@@ -162,7 +163,7 @@ class GraceScore(RiskScore, frozen=True, kw_only=True, tag="GraceScore"):
     """Each vital sign's mean as used, and its lowest and highest reading, by feature name."""
 
 
-class Contribution(Struct, frozen=True):
+class Contribution(Struct, frozen=True, gc=False):
     """One clinical quantity's share of the pLOS estimate."""
 
     label: str

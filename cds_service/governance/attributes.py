@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
-from math import isnan
 from typing import Any
 
 from msgspec import Struct
@@ -11,7 +10,7 @@ from msgspec import Struct
 from cds_service.governance import summaries
 from cds_service.governance.summaries import Summary
 from cds_service.service import Service
-from scoring.accuracy import GroupAccuracy, Interval
+from scoring.accuracy import GroupAccuracy
 from scoring.assessment import NoteModelKind
 from scoring.errors import InputError
 from scoring.evidence import Evidence, model_file
@@ -103,12 +102,7 @@ def _entries() -> Iterator[tuple[str, str, dict[str, Any]]]:
 def _figures(groups: Sequence[GroupAccuracy]) -> str:
     said = (
         f"{group.name}: {group.stays:,} stays with {group.events:,} events, AUROC "
-        f"{_figure(group.auroc)}, observed / expected {_figure(group.oe_ratio)}."
+        f"{group.auroc}, observed / expected {group.oe_ratio}."
         for group in groups
     )
     return " ".join(said) or "No figures are recorded for the model as it is served."
-
-
-def _figure(figure: Interval) -> str:
-    ends = f" (95 % CI {figure.low:.2f} to {figure.high:.2f})" if figure.low < figure.high else ""
-    return "not recorded" if isnan(figure.value) else f"{figure.value:.2f}{ends}"

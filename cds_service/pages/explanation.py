@@ -60,9 +60,7 @@ def page(assessment_id: str) -> str:
         form=form,
         severity_scores=sources.SEVERITY_SCORES,
         note=note_view.note_view(service, opened.assessment, chart, start=True),
-        accuracy={
-            risk: opened.models_in_use and service.evidence[risk].served for risk in opened.results
-        },
+        evidence={risk: opened.models_in_use and service.evidence[risk] for risk in opened.results},
     )
 
 

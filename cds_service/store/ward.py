@@ -206,7 +206,8 @@ class Ward(Repository):
 
     def _tracked(self, *where: ColumnElement[bool]) -> list[TrackedStay]:
         rows = self.db.execute(select(*stays.c[TrackedStay.__struct_fields__]).where(*where))
-        return [TrackedStay(**row._asdict() | {"days": row.days or {}}) for row in rows]
+        found = (TrackedStay(**row._asdict()) for row in rows)
+        return [replace(each, days=each.days or {}) for each in found]  # release 0.2 kept no days
 
     def _later_days(self, server: str) -> defaultdict[tuple[str, str], list[AssessmentRevision]]:
         """Return each day's last complete revision, or else its last, by patient and stay."""

@@ -369,7 +369,7 @@ def test_a_later_day_leads_and_says_where_it_came_from():
 @pytest.mark.parametrize(
     ("later", "said"),
     [
-        ({"d8": {}}, "**Not updated:** no estimate is made after day 7"),
+        ({"d8": {}}, "**Not updated:** day 8 has ended"),
         ({"d7": {"gcs": None}}, "**No estimate for day 7:** day 7 has no GCS."),
     ],
 )

@@ -14,7 +14,7 @@ from scoring.model_folder import BUNDLED
 from scoring.notes import find_note_model
 from scoring.notes.folder import Manifest, write_manifest
 from scoring.risks import RISKS
-from tests.cds_service.pages.hospital import text_of
+from tests.cds_service.pages.hospital import chart_of, hospital_in, text_of
 from tests.ehr import service_client
 
 GRACE, PLOS = (json.loads((BUNDLED / f"{key}.json").read_text()) for key in ("grace_icu", "plos"))
@@ -144,3 +144,6 @@ def test_a_folder_from_release_0_2_has_its_held_out_figures_and_no_one_elses_war
     plos = screens(tmp_path, models=tmp_path / "models")["plos"]
     assert "Its own file: Held-out stays 1,282 (459) 0.77 (0.74" in plos
     assert "caught" not in plos and "not been calibrated" in plos
+    with hospital_in(tmp_path, models=tmp_path / "models") as hospital:
+        _, explanation = hospital.open(chart_of())
+    assert "AUROC 0.77 (95 % CI 0.74 to 0.80)" in text_of(explanation, "//*[@id='models']")
