@@ -13,6 +13,7 @@ from sqlalchemy import literal, select
 from benchmarks import inputs
 from cds_service.cards import build_cards
 from cds_service.settings.cards import CardSettings
+from cds_service.shown import what_to_show
 from cds_service.store import SITE, Scope, Store, TrackedStay, tables
 from fhir_mapping.chart.build import build_chart
 from fhir_mapping.site import Site
@@ -30,15 +31,15 @@ def main(url):
     record, site = record_of(*inputs.record(0, READINGS), patient_id="bench-0"), Site()
     chart = build_chart(record, find_stays(record, site)[0], site)
     assessment = load_assessor(None, NoNoteModel("off")).assess(chart)
-    options = {"comfort_care": False, "link": None, "settings": CardSettings()}
-    cards = build_cards(assessment, viewing=USER, now=datetime.now(UTC), **options)
+    options = {"settings": CardSettings(), "now": datetime.now(UTC)}
+    cards = build_cards(what_to_show([assessment], **options), viewing=USER, link=None, **options)
 
     def hook(tx):
         stay = replace(chart.stay, patient=str(uuid4()))
         saved = tx.assessments.save(
             SCOPE, replace(chart, stay=stay), replace(assessment, stay=stay)
         )
-        tx.cards.dismissed(cards)
+        tx.cards.dismissed(SCOPE, stay, USER)
         tx.cards.show(saved, USER, cards)
         tx.audit.record(SCOPE, USER, "cards", stay.patient, saved.id)
         return saved

@@ -1,6 +1,7 @@
 """The answer to a patient-view call: find the stay, assess it, record it, and make its cards."""
 
 import logging
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -197,11 +198,10 @@ class PatientView:
         # The cards belong to the latest day that has a risk, since they lead with it.
         scored = (each for each in reversed(days) if _has_a_number(each.assessment))
         saved = next(scored, days[-1])
-        cards = self._build(stay, [each.assessment for each in days], saved)
+        dismissed = tx.cards.dismissed(self.scope, stay, self.user)
+        cards = self._build(stay, [each.assessment for each in days], saved, dismissed)
         if not cards:
             return []
-        dismissed = tx.cards.dismissed(cards)
-        cards = [card for card in cards if card.uuid not in dismissed]
         tx.cards.show(saved, self.user, cards)
         tx.audit.record(self.scope, self.user, "cards", stay.patient, saved.id)
         return cards
@@ -221,7 +221,11 @@ class PatientView:
         return self._build(stay, [withheld], None)
 
     def _build(
-        self, stay: Stay, days: list[Assessment], saved: AssessmentRevision | None
+        self,
+        stay: Stay,
+        days: list[Assessment],
+        saved: AssessmentRevision | None,
+        dismissed: Collection[str] = (),
     ) -> list[Card]:
         if is_abandoned():
             return []
@@ -247,6 +251,7 @@ class PatientView:
             link=card_link(self.service, saved, self.user) if saved else None,
             now=self.now.astimezone(self.settings.site.time_zone or stay.start.tzinfo),
             settings=self.settings.cards,
+            dismissed=dismissed,
         )
 
     def _notice(self, cause: str, detail: str) -> list[Card]:

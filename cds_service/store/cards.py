@@ -6,11 +6,13 @@ from typing import Protocol
 
 import msgspec
 from msgspec import Raw, Struct
-from sqlalchemy import bindparam, func, insert, select
+from sqlalchemy import bindparam, exists, func, insert, select
 
 from cds_service.store.assessments import AssessmentRevision
 from cds_service.store.database import Repository
+from cds_service.store.scope import Scope, stay_key
 from cds_service.store.tables import assessments, cards, feedback
+from scoring.chart import Stay
 
 OVERRIDDEN = "overridden"
 
@@ -53,9 +55,24 @@ class CardResponse(Struct, frozen=True):
 
 
 _ADD = insert(cards)
-_DISMISSED = select(feedback.c.card).where(
-    feedback.c.card.in_(bindparam("uuids", expanding=True)),
+_STAY = ("patient", "server", "stay_key", "tenant")
+_LAST_SHOWINGS = (
+    select(func.max(cards.c.id))
+    .join(assessments)
+    .where(*(assessments.c[name] == bindparam(name) for name in _STAY))
+    .where(cards.c.viewer == bindparam("viewer"))
+    .group_by(cards.c.uuid)
+    .correlate(None)
+)
+_IS_OVERRIDDEN = exists().where(
+    feedback.c.card == cards.c.uuid,
+    feedback.c.assessment_id == cards.c.assessment_id,
     feedback.c.outcome == OVERRIDDEN,
+)
+_SHOWN = (
+    select(cards.c.card, cards.c.uuid, _IS_OVERRIDDEN)
+    .where(cards.c.id.in_(_LAST_SHOWINGS))
+    .order_by(cards.c.id)
 )
 
 
@@ -65,9 +82,18 @@ class CardRepository(Repository):
         if rows := [{"uuid": card.uuid or "", "card": card, **about} for card in shown]:
             self.db.execute(_ADD, rows)
 
-    def dismissed(self, among: Sequence[HasUuid]) -> set[str]:
-        """Return the uuids of those cards that have been overridden, in whichever revision."""
-        return set(self.db.scalars(_DISMISSED, {"uuids": [card.uuid or "" for card in among]}))
+    def dismissed(self, scope: Scope, stay: Stay, user: str) -> set[str]:
+        """Return the uuid of the last card of each topic that the user saw, if it was overridden.
+
+        An earlier dismissal has lapsed, so a risk that falls and then rises again is shown.
+        """
+        key = (stay.patient, scope.server, stay_key(stay), scope.tenant)
+        rows = self.db.execute(_SHOWN, dict(zip(_STAY, key, strict=True), viewer=user))
+        last = {
+            msgspec.json.decode(card)["source"]["topic"]["code"]: uuid if is_overridden else ""
+            for card, uuid, is_overridden in rows
+        }
+        return set(last.values()) - {""}
 
     def give_feedback(self, tenant: str, given: Feedback) -> bool:
         """False, with nothing kept, unless that tenant was shown the card. A repeat counts once.

@@ -63,7 +63,7 @@ def write_back(
     copy = find_copy(client, kind, estimate, rules)
     if (copy is None or copy.is_withdrawn) and (estimate.percent is None or not may_create):
         return None
-    if copy and copy.says(estimate, rules):
+    if copy and copy.says(estimate):
         return None
     done: Written = "withdrawn" if estimate.percent is None else "corrected" if copy else "created"
     if dry_run:

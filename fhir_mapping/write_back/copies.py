@@ -20,6 +20,7 @@ from fhir_mapping.r4.datatypes import (
 from fhir_mapping.r4.decoding import NotFhirError, decode
 from fhir_mapping.r4.resources import Bundle
 from fhir_mapping.write_back.entries import (
+    DOUBT_MARK,
     ESTIMATE_SYSTEM,
     SCORE_SYSTEM,
     WITHDRAWN,
@@ -29,7 +30,6 @@ from fhir_mapping.write_back.entries import (
 )
 from scoring.chart import SAME_STAY_GAP
 
-_UNREAD = "Not understood"
 MOST_PAGES = 10
 _RANGE_IN_WORDS = re.compile(r"(\d{1,2})% to (\d{1,2})%")
 
@@ -94,16 +94,16 @@ class Copy(Element, frozen=True):
         same_day = abs(self.time - estimate.time) < SAME_STAY_GAP
         return coded and same_day and self.encounter.id == stay.encounter
 
-    def says(self, estimate: RiskToWrite, rules: WriteRules) -> bool:
-        """Compare the number and what was not understood. Other wording corrects nothing."""
+    def says(self, estimate: RiskToWrite) -> bool:
+        """Compare the number and the rows in doubt. Other wording corrects nothing."""
         if self.is_withdrawn:
             return estimate.percent is None
         if estimate.percent is None or estimate.percent not in self.percents:
             return False
-        if not self.remarks or self.remarks[0].text == rules.note(estimate):
+        if not self.remarks:
             return True
-        note = self.remarks[0].text
-        return estimate.unread in note if estimate.unread else _UNREAD not in note
+        marks = DOUBT_MARK.findall(self.remarks[0].text)
+        return estimate.doubt_mark == "".join(marks[-1:])
 
 
 class _Entry(Element, frozen=True):

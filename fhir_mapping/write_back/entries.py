@@ -1,5 +1,6 @@
 """A risk as a RiskAssessment or an Observation, in the form that each server takes."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from textwrap import shorten
@@ -8,14 +9,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 
 from fhir_mapping.client.profile import Vendor
-from scoring.chart import Stay
+from scoring.chart import Stay, Unread
+from scoring.model_folder import fingerprint
 from scoring.risks import Risk
+from scoring.wording.text import unread_remarks
 
 WriteBackType: TypeAlias = Literal["RiskAssessment", "Observation"]
 
 SCORE_SYSTEM = "urn:icu-risk:score"
 ESTIMATE_SYSTEM = "urn:icu-risk:estimate"
 DAILY = "-daily"
+DOUBT_MARK = re.compile(r"\[doubts [0-9a-f]+\]")
 WITHDRAWN = "entered-in-error"
 _PERCENT = "http://unitsofmeasure.org|%"
 _CATEGORIES = "http://terminology.hl7.org/CodeSystem/observation-category"
@@ -30,8 +34,8 @@ class RiskToWrite(Struct, frozen=True):
     remarks: str
     site_code: str | None = None
     """As `system|code`."""
-    unread: str = ""
-    """The sentence of the remarks that names what was not understood, if there is one."""
+    unread: Sequence[Unread] = ()
+    """The rows in doubt that the remarks name."""
     day: int = 1
 
     @property
@@ -47,6 +51,12 @@ class RiskToWrite(Struct, frozen=True):
     def time(self) -> datetime:
         return self.stay.window(self.day).end
 
+    @property
+    def doubt_mark(self) -> str:
+        """Ends the note, so that a later read can tell if it names the same rows in doubt."""
+        rows = sorted({(row.concept, row.text) for row in self.unread})
+        return f"[doubts {fingerprint(rows)}]" if rows else ""
+
 
 class WriteRules(NamedTuple):
     """How a server takes an Observation. docs/vendors.md gives the sources."""
@@ -59,9 +69,11 @@ class WriteRules(NamedTuple):
     longest_note: int | None = None
 
     def note(self, estimate: RiskToWrite) -> str:
-        if self.longest_note is None or len(estimate.remarks) <= self.longest_note:
-            return estimate.remarks
-        return shorten(f"{estimate.unread} {estimate.remarks}", self.longest_note)
+        """A note that must be cut starts with the rows in doubt."""
+        said, mark = estimate.remarks, estimate.doubt_mark
+        if self.longest_note and len(said) > (room := self.longest_note - len(f" {mark}")):
+            said = shorten(" ".join([*map(str, unread_remarks(estimate.unread)), said]), room)
+        return f"{said} {mark}".strip()
 
 
 PLAIN_FHIR = WriteRules()

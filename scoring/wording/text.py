@@ -57,8 +57,8 @@ class RiskText(NamedTuple):
         return [Remark(NOT_FOUND, f"{listing(names)}.")] if names else []
 
     @property
-    def not_understood(self) -> str:
-        return " ".join(map(str, unread_remarks(self.unread)))
+    def not_understood(self) -> Sequence[Unread]:
+        return self.unread
 
     @property
     def caveats(self) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fhir_mapping.client import FhirClient
 from fhir_mapping.errors import FhirError, NotOfferedError
 from fhir_mapping.write_back import RiskToWrite, write_back
+from scoring.chart import Unread
 from scoring.risks import RISKS
 from tests.resources import chart_of
 from tests.vendors import Epic, Oracle, Plain
@@ -70,13 +71,10 @@ def test_a_change_of_model_that_moves_no_number_changes_nothing(chart):
 
 def test_a_new_doubt_at_the_same_number_is_written_and_later_lifted(chart):
     chart.write()
-    unread = 'Not understood: Lactate "clotted".'
-    doubt = {"unread": unread, "remarks": chart.estimate.remarks + unread}
-    assert [chart.write(**doubt), chart.write(**doubt), chart.write()] == [
-        "corrected",
-        None,
-        "corrected",
-    ]
+    clotted, lost = ([Unread("lactate", "Observation/9", text)] for text in ("clotted", "lost"))
+    assert chart.write(unread=clotted, remarks="A long remark. " * 30) == "corrected"
+    assert chart.write(unread=clotted, remarks="The same, in other words.") is None
+    assert [chart.write(unread=lost), chart.write()] == ["corrected", "corrected"]
 
 
 def test_a_search_that_may_have_missed_the_entry_writes_no_second_one(chart):

@@ -177,7 +177,7 @@ def test_a_reason_from_the_hospitals_own_list_in_epic_is_kept(client):
 
 
 @pytest.mark.parametrize("spelling", ["overrideReason", "overrideReasons"])
-def test_a_dismissed_card_stays_away_for_that_user_until_the_chart_changes(client, spelling):
+def test_a_dismissed_card_stays_away_for_that_user_until_the_change_matters(client, spelling):
     record = record_of(SEPTIC_SHOCK)
     card = call(client, SEPTIC_SHOCK, record).json["cards"][0]
     item = dismissal(card["uuid"], **{spelling: {"reason": card["overrideReasons"][0]}})
@@ -187,8 +187,14 @@ def test_a_dismissed_card_stays_away_for_that_user_until_the_chart_changes(clien
         assert card["overrideReasons"][0]["code"] in [r.reason for r in tx.cards.responses()]
     assert topics(call(client, SEPTIC_SHOCK, record)) == ["prolongedStay"]
     assert topics(call(client, SEPTIC_SHOCK, record, user="Practitioner/2")) == BOTH
-    corrected = [resource for resource in record if resource["resourceType"] != "Condition"]
-    assert topics(call(client, SEPTIC_SHOCK, corrected)) == BOTH
+
+    def without(name):
+        return [resource for resource in record if name not in resource["id"]]
+
+    assert topics(call(client, SEPTIC_SHOCK, without("lactate-1"))) == ["prolongedStay"]
+    assert topics(call(client, SEPTIC_SHOCK, without("lactate"))) == BOTH
+    for _ in range(2):  # it has fallen and risen again, which the old dismissal does not cover
+        assert topics(call(client, SEPTIC_SHOCK, record)) == BOTH
 
 
 @pytest.mark.parametrize(

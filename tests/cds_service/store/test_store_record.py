@@ -130,17 +130,18 @@ def test_feedback_counts_once_and_only_from_the_tenant_that_saw_the_card(store):
     saved = save(store, chart(), THEIRS)
     local = at(26).astimezone(timezone(timedelta(hours=-5)))
     dismissal = Feedback(card="c1", outcome="overridden", at=local, reason="known", comment="a\0b")
+    other_topic = Card("c2", source={"topic": {"code": "prolongedStay"}})
     with store.write(at(25)) as tx:
-        tx.cards.show(saved, "Practitioner/1", [Card("c1"), Card("c2")])
+        tx.cards.show(saved, "Practitioner/1", [Card("c1"), other_topic])
         assert not tx.cards.give_feedback("https://other.example", dismissal)
         assert not tx.cards.give_feedback(THEIRS.tenant, replace(dismissal, card="unknown"))
-        assert tx.cards.dismissed([Card("c1"), Card("c2")]) == set()
+        assert tx.cards.dismissed(THEIRS, saved.stay, "Practitioner/1") == set()
         assert tx.cards.give_feedback(THEIRS.tenant, dismissal)
         assert tx.cards.give_feedback(THEIRS.tenant, dismissal)
     with store.read() as tx:
         assert tx.cards.feedback(saved.id) == [replace(dismissal, comment="a\ufffdb")]
-        assert tx.cards.dismissed([Card("c1"), Card("c2")]) == {"c1"}
-        assert tx.cards.dismissed([Card("c2")]) == set()
+        assert tx.cards.dismissed(THEIRS, saved.stay, "Practitioner/1") == {"c1"}
+        assert tx.cards.dismissed(THEIRS, saved.stay, "Practitioner/2") == set()
         assert {r.card: r.reason for r in tx.cards.responses()} == {"c1": "known", "c2": None}
         assert msgspec.json.decode(tx.cards.shown(saved.id)[0].card, type=Card) == Card("c1")
 
