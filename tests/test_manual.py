@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import click
 import pytest
 
+from cds_service.cli import main
 from fhir_mapping.terminology.concepts import known_concepts
 from scoring.assessment import Cause, Status
 
@@ -68,3 +70,25 @@ def test_every_concept_of_a_code_map_is_listed():
 
 def test_every_status_and_cause_of_a_missing_number_is_listed():
     assert {*Cause, *Status} - {Status.SCORED} - names_in("scores.md") == set()
+
+
+def unknown_words(line):
+    """Return the subcommands and options of a command line that the program does not have."""
+    command, context = main, click.Context(main)
+    words = line.split()
+    while isinstance(command, click.Group) and words:
+        name = words.pop(0)
+        command = command.get_command(context, name)
+        if command is None:
+            return [name]
+    options = {name for each in command.get_params(context) for name in each.opts}
+    return [word for word in words if word.startswith("--") and word not in options]
+
+
+def test_every_command_and_option_exists():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *MANUAL])
+    code = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    lines = re.findall(r"^icu-risk ([^#\n]+)", code, re.MULTILINE)
+    lines += re.findall(r"(?:`|^    )icu-risk ([^`\n]+)", text, re.MULTILINE)
+    assert len(lines) > 40
+    assert {line: words for line in lines if (words := unknown_words(line))} == {}
