@@ -108,6 +108,9 @@ def _risk_cell(estimate: Estimate | Unscored) -> Cell:
     remarks = [estimate.since_day_one]
     if estimate.is_wide and not estimate.crosses_warning:
         remarks.insert(0, f"could be {estimate.span}")
+    latest = estimate.course[max(estimate.course)]
+    if isinstance(latest, Unscored):
+        remarks.append(_no_number(latest).remark)
     return Cell(
         wording.percent(estimate.score.risk),
         estimate.score.risk,
@@ -126,11 +129,10 @@ def _sofa_cell(shown: Shown) -> Cell:
     course: dict[int, float] = {
         each.day: each.sofa.points for each in shown.days if isinstance(each.sofa, SeverityScore)
     }
-    doubt, remarks = sofa.doubt, []
+    doubt, unmeasured, remarks = sofa.doubt, list(sofa.parts.values()).count(None), []
     if doubt and doubt.low != doubt.high:
         remarks.append(f"could be {doubt.low:g} to {doubt.high:g}")
-    unmeasured = list(sofa.parts.values()).count(None)
-    if 2 * unmeasured >= len(sofa.parts):
+    elif 2 * unmeasured >= len(sofa.parts):
         remarks.append(f"{unmeasured} organs not measured")
     if day - 1 in course:
         remarks.append(f"was {course[day - 1]} on day {day - 1}")

@@ -66,6 +66,7 @@ def test_on_a_phone_the_risks_and_whose_they_are_stay_on_the_screen(busy, page):
     sign_in(page, busy)
     for cell in page.locator("tbody tr").first.locator(".score:visible").all():
         expect(cell).to_be_in_viewport(ratio=1)
+        assert cell.bounding_box()["width"] > PHONE / 4
     page.goto(f"{busy.url}/assessments/{busy.revisions[0].id}#models")
     for words in ("Maria de los Ángeles", "E007654300", "Sign out"):
         expect(page.locator("header").get_by_text(words)).to_be_in_viewport()

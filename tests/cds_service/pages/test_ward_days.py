@@ -107,6 +107,7 @@ def test_a_day_with_too_little_data_leaves_the_last_estimate_with_its_own_day(ho
     page = hospital.launch()
     assert cell(page, "risk").startswith(wording.percent(first.assessment.grace_icu.risk))
     assert "as of day 1" in cell(page, "risk") and "Scores for day 2" in cell(page, "when")
+    assert "day 2 has no GCS" in cell(page, "risk")
 
 
 def test_an_unread_code_status_hides_every_days_numbers_and_is_quoted_once(hospital):
