@@ -17,7 +17,7 @@ from statistics import median
 from scoring.chart import DAY
 from scoring.eligibility import exclusion_reason
 from scoring.feeds.inputs import INPUTS, Seen, inputs_in
-from scoring.feeds.watch import REFERENCE, FeedBreak, ReadDay, find_breaks
+from scoring.feeds.watch import HISTORY, REFERENCE, FeedBreak, ReadDay, find_breaks
 from training.datasets import Case, read_cases
 
 BEDS, LAST_DAY, BREAKS, QUIET_DAYS = 20, 14, 40, 180
@@ -73,7 +73,7 @@ def false_alarms(days: list[ReadDay]) -> list[str]:
     named = []
     for hour in range(QUIET_DAYS * 24):
         now = START + REFERENCE + hour * HOUR
-        recent = [day for day in days if now - REFERENCE - 3 * DAY < day.end <= now]
+        recent = [day for day in days if now - HISTORY < day.end <= now]
         known = find_breaks(recent, list(INPUTS), known, now)
         named += [f"{now:%d %b %H:%M} {each.evidence}" for each in known if each.found_at == now]
     return named

@@ -77,6 +77,12 @@ groups:
         annotations:
           summary: Many of the last day's stays had too little data, as when an EHR code has changed.
 
+      - alert: IcuRiskFeedBroken
+        expr: max by (server, input) (icu_risk_feed_broken) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The input {{ $labels.input }} has stopped arriving, or its values have changed.
+
       - alert: IcuRiskSettingsDiffer
         expr: count(count by (mode, models) (icu_risk_running_info)) > 1
         for: 10m

@@ -16,6 +16,7 @@ from cds_service.days import days_on_show
 from cds_service.schedule import intervals
 from cds_service.schedule.census_jobs import apply_retention, catch_up, take_census
 from cds_service.schedule.changes_job import find_changes
+from cds_service.schedule.feeds_job import check_feeds
 from cds_service.schedule.patient_job import LAST_TRY, PatientJob
 from cds_service.schedule.stay_updates import DayError
 from cds_service.schedule.write_backs import WriteBacks
@@ -26,6 +27,7 @@ from cds_service.store.ward import CHECK_EVERY
 from fhir_mapping.errors import FhirError
 from fhir_mapping.write_back import refuse_loop
 from scoring.errors import InputError
+from scoring.feeds.inputs import INPUTS
 
 log = logging.getLogger(__name__)
 # It warns of each tick that it skips while the last is still running, which loses nothing here.
@@ -49,10 +51,17 @@ LAST_CENSUS = Gauge(
     ["server"],
     multiprocess_mode="mostrecent",
 )
+FEED_BROKEN = Gauge(
+    "icu_risk_feed_broken",
+    "1 while an input that used to arrive has stopped, or has changed its values.",
+    ["server", "input"],
+    multiprocess_mode="mostrecent",
+)
 _WORK: dict[str, Callable[[Service, Job, datetime], None]] = {
     JobKind.CENSUS: take_census,
     JobKind.CATCH_UP: catch_up,
     JobKind.CHANGES: find_changes,
+    JobKind.FEEDS: check_feeds,
     JobKind.RETENTION: apply_retention,
 }
 
@@ -81,7 +90,7 @@ class Scheduler:
         self._running: dict[Future[None], _Running] = {}
         self._stopping, self._stopped = threading.Event(), threading.Event()
         self._dispatching = threading.Lock()
-        other_jobs = 3 * len(self._servers) + 1
+        other_jobs = 4 * len(self._servers) + 1
         most = self._settings.threads + MOST_HUNG + other_jobs
         self._workers = ThreadPoolExecutor(most, "schedule")
         self._timer = BackgroundScheduler(timezone=UTC)
@@ -91,6 +100,7 @@ class Scheduler:
             for server in self._servers:
                 tx.jobs.add(JobKind.CENSUS, server, tx.now)
                 tx.jobs.add(JobKind.CHANGES, server, tx.now - CHECK_EVERY)
+                tx.jobs.add(JobKind.FEEDS, server, tx.now)
 
     def start(self) -> Self:
         """Work in the background until `shutdown`."""
@@ -159,6 +169,9 @@ class Scheduler:
                 census = tx.jobs.census(server)
                 worked = census and intervals.trusted(census.succeeded_at, tx.now + CLOCK_SKEW)
                 LAST_CENSUS.labels(server).set(worked.timestamp() if worked else 0)
+                broken = {each.key for each in tx.feeds.breaks(server) if each.until is None}
+                for key in INPUTS:
+                    FEED_BROKEN.labels(server, key).set(key in broken)
         DELAY.set((tx.now - oldest).total_seconds() if oldest else 0)
         return oldest is not None
 

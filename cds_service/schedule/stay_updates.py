@@ -230,7 +230,10 @@ class StayUpdates:
         """The EHR is asked only if something that its copy depends on has changed."""
         day, last = saved.assessment.day, tracked.day(saved.assessment.day)
         code_status = tracked.comfort_care, tracked.unread_code_status
-        content = fingerprint([saved.id, last.read_with, code_status])
+        with self._store.read() as tx:
+            breaks = tx.feeds.breaks(self._job.server)
+        broken = [each.key for each in breaks if each.affects(tracked.stay.window(day))]
+        content = fingerprint([saved.id, last.read_with, code_status, *broken])
         if last.written == content or not self._write_back(tracked, day, saved):
             return tracked
         return self.put(tracked.with_day(day, replace(last, written=content)))

@@ -27,6 +27,7 @@ from cds_service.store.cards import CardRepository, Feedback
 from cds_service.store.database import data_folder, open_engine
 from cds_service.store.erasure_log import BEGUN, ErasureLog, patient_digest
 from cds_service.store.failures import StoreError, WriteQueue
+from cds_service.store.feeds import Feeds
 from cds_service.store.jobs import Jobs
 from cds_service.store.migrations import migrate
 from cds_service.store.notes import Notes
@@ -61,6 +62,7 @@ class Transaction:
         self.assessments = Assessments(db, now)
         self.audit = Audit(db, now)
         self.cards = CardRepository(db, now)
+        self.feeds = Feeds(db, now)
         self.jobs = Jobs(db, now)
         self.notes = Notes(db, now)
         self.outcomes = Outcomes(db, now)

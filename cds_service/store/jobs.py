@@ -21,6 +21,7 @@ class JobKind(StrEnum):
     CENSUS = "census"
     CATCH_UP = "catch-up"
     CHANGES = "changes"
+    FEEDS = "feeds"
     PATIENT = "patient"
     RETENTION = "retention"
 

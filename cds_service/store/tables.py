@@ -19,6 +19,7 @@ from sqlalchemy import (
 from cds_service.store.columns import Document, Instant, SafeText
 from scoring.assessment import Assessment
 from scoring.chart import Chart, Stay, Unread
+from scoring.feeds.watch import FeedBreak
 
 
 class TrackedDay(Struct, frozen=True):
@@ -174,6 +175,13 @@ jobs = Table(
     Column("succeeded_at", Instant),
     Column("warnings", Document(tuple[str, ...])),
     Column("requested_days", Document(tuple[int, ...])),
+)
+
+feed_breaks = Table(
+    "feed_breaks",
+    metadata,
+    Column("server", SafeText, primary_key=True),
+    Column("breaks", Document(tuple[FeedBreak, ...]), nullable=False),
 )
 
 outcomes = Table(

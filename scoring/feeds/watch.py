@@ -6,6 +6,7 @@ The last hours are set against the same hours of earlier days, since blood is dr
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from math import ceil
 from operator import attrgetter
 from typing import NamedTuple
@@ -22,9 +23,11 @@ SHORTEST_SILENCE = timedelta(hours=6)
 """Rows are often filed some hours late."""
 SPANS = (DAY, 3 * DAY)
 """Besides the time since an input was last seen, to find a partial fall or a change of unit."""
+HISTORY = REFERENCE + max(SPANS)
 BROKEN_BELOW, MENDED_FROM = 1 / 2, 2 / 3
 """Parts of the usual share of stays. They differ, so that an alert does not come and go."""
 FEWEST_TO_MEND = 2
+TREATMENTS = (Source.VENTILATION, Source.VASOPRESSORS)
 HOURLY_CHANCE = CHANCE / 10
 """Stricter, as every input is tested every hour. Ventilation weighs too much to wait for that."""
 USUALLY_KEPT = InputSummary(1000, 950)
@@ -69,6 +72,11 @@ class FeedBreak(Struct, frozen=True):
             return f"{self.input.label} values from the EHR have changed for the whole ICU"
         return f"{self.input.label} data has stopped arriving from the EHR"
 
+    @property
+    def withdraws(self) -> bool:
+        """A figure in the EHR is often read without its caveats."""
+        return self.input.is_main
+
     def affects(self, day: Window) -> bool:
         return self.since < day.end and (self.until is None or day.start < self.until)
 
@@ -104,7 +112,7 @@ def _comparisons(
     key: str, days: list[ReadDay], earliest: datetime, now: datetime
 ) -> Iterator[tuple[datetime, Comparison]]:
     """Yield each comparison, with the time from which the input would then be in doubt."""
-    corrected = [day for day in days if key in day.before]
+    corrected = [day for day in days if key in day.before] if now - earliest >= DAY else []
     if lost := [day for day in corrected if key not in day.inputs]:
         kept = {day.stay: 1.0 if key in day.inputs else None for day in corrected}
         yield lost[0].end - DAY, compare(kept.values(), USUALLY_KEPT, BROKEN_BELOW)
@@ -114,6 +122,11 @@ def _comparisons(
     for since in (*silence, *(now - span for span in SPANS if now - span >= earliest)):
         usual = _usual(key, days, since, now - since)
         yield since, compare(_values(key, days, since, now), usual, BROKEN_BELOW, chance)
+    # Few patients have a treatment, but it seldom stops for all of them at the same time.
+    for since in silence if key in TREATMENTS else ():
+        usual = _usual(key, days, since, now - since, only_treated=True)
+        treated = _values(key, days, since, now, only_treated=True)
+        yield since, compare(treated, usual, BROKEN_BELOW, chance)
 
 
 def _updated(known: FeedBreak, days: list[ReadDay], now: datetime) -> FeedBreak | None:
@@ -138,17 +151,28 @@ def _is_mended(known: FeedBreak, values: list[float | None]) -> bool:
     return not (known.is_shifted and now and usual) or usual[0] <= now[1] <= usual[2]
 
 
-def _usual(key: str, days: list[ReadDay], before: datetime, span: timedelta) -> InputSummary:
+def _usual(
+    key: str, days: list[ReadDay], before: datetime, span: timedelta, only_treated: bool = False
+) -> InputSummary:
     """Summarise the same hours of earlier days, in periods that do not overlap."""
     step = ceil(span / DAY) * DAY
     starts = (before - step * back for back in range(1, REFERENCE // step + 1))
-    return InputSummary.of(v for start in starts for v in _values(key, days, start, start + span))
+    periods = (_values(key, days, start, start + span, only_treated) for start in starts)
+    return InputSummary.of(chain.from_iterable(periods))
 
 
-def _values(key: str, days: list[ReadDay], since: datetime, until: datetime) -> list[float | None]:
-    """Return, for each stay that finished a day in this time, what was charted since it began."""
+def _values(
+    key: str, days: list[ReadDay], since: datetime, until: datetime, only_treated: bool = False
+) -> list[float | None]:
+    """Return, for each stay that finished a day between these times, what it had after the first.
+
+    `only_treated` leaves out the stays that had none in the hours before that either.
+    """
     found: dict[object, float | None] = {}
     for day in days[bisect_right(days, since, key=_end) : bisect_right(days, until, key=_end)]:
         seen = day.inputs.get(key)
-        found[day.stay] = seen.value if seen and seen.last > since else found.get(day.stay)
+        if seen and seen.last > since:
+            found[day.stay] = seen.value
+        elif not only_treated or (seen and seen.last > since - SHORTEST_SILENCE):
+            found.setdefault(day.stay, None)
     return list(found.values())

@@ -21,6 +21,7 @@ UP = 'up{job="icu-risk"}'
 CENSUS = 'icu_risk_census_last_success_timestamp_seconds{server="a"}'
 DELAY = "icu_risk_schedule_delay_seconds"
 NOTE_MODEL = 'icu_risk_note_model_up{model="m"}'
+FEED = 'icu_risk_feed_broken{server="a", input="lactate"}'
 JOBS = 'icu_risk_jobs_total{kind="patient", outcome="%s"}'
 REQUESTS = 'icu_risk_request_seconds_count{endpoint="%s", status="%d"}'
 RESULTS = 'icu_risk_results_total{score="plos", trigger="%s", status="%s"}'
@@ -35,6 +36,7 @@ HEALTHY = {
     UP: "1x180",
     CENSUS: " ".join(str(minute // 5 * 300) for minute in range(181)),
     DELAY: "20x180",
+    FEED: "0x180",
     NOTE_MODEL: "1x9 0 1x170",
     JOBS % "done": every(10),
     JOBS % "failed": every(1),
@@ -59,6 +61,7 @@ FAULTS = {  # what differs from a healthy service, and the minute by which that 
     "IcuRiskScoresUnavailable": ({RESULTS % ("hook", "unavailable"): every(20)}, 10),
     "IcuRiskNoteModelDown": ({NOTE_MODEL: "1x9 0x170"}, 16),
     "IcuRiskDataMissing": ({RESULTS % ("schedule", "insufficient-data"): every(0.2)}, 120),
+    "IcuRiskFeedBroken": ({FEED: "0x9 1x170"}, 11),
     "IcuRiskSettingsDiffer": ({RUNNING % (3, "silent"): "1x180"}, 12),
 }
 

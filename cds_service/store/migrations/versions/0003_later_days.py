@@ -39,6 +39,12 @@ def upgrade() -> None:
     op.add_column("stays", sa.Column("left_at", sa.DateTime(timezone=True)))
     op.add_column("stays", sa.Column("days", sa.LargeBinary))
     op.add_column("jobs", sa.Column("requested_days", sa.LargeBinary))
+    op.create_table(
+        "feed_breaks",
+        sa.Column("server", sa.Text, nullable=False),
+        sa.Column("breaks", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("server", name="pk_feed_breaks"),
+    )
     _rewrite_assessments()
 
 
