@@ -48,7 +48,8 @@ def ward(stays: Sequence[Admission], length: timedelta, draw: random.Random) -> 
             start = case.chart.stay.start + shift
             for number, inputs in enumerate(days, 1):
                 moved = {key: Seen(value, last + shift) for key, (value, last) in inputs.items()}
-                found.append(ReadDay((bed, start), start + number * DAY, moved))
+                end = start + number * DAY
+                found.append(ReadDay((bed, start), end, end, moved))
             free = start + min(case.icu_days or 1, LAST_DAY) * DAY
     return found
 

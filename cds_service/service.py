@@ -1,6 +1,7 @@
 """What one process shares between its hooks, pages and scheduler."""
 
 import json
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,11 +17,14 @@ from cds_service.settings.pilot import Mode
 from cds_service.settings.servers import FhirServer
 from cds_service.store import Store
 from fhir_mapping.client import FhirClient
+from fhir_mapping.stays.icu_units import plain_name
 from scoring.errors import InputError
 from scoring.evidence import evidence_for
 from scoring.models import load_assessor
 from scoring.notes import NoteModel, load_note_model
 from scoring.risks import RISKS
+
+log = logging.getLogger(__name__)
 
 
 class Service:
@@ -46,11 +50,26 @@ class Service:
         chosen = settings.secret_key
         self.secret_key = chosen.get_secret_value() if chosen else self.store.secret()
         self._record_start(command)
+        for server in settings.fhir_servers:
+            for problem in self.pilot_warnings(server.url):
+                log.warning("the pilot needs attention", extra={"problem": problem})
 
     def client(self, server: FhirServer, token: str | None) -> FhirClient:
         """Return a client that reads with a caller's or a user's token, within one hook's time."""
         seconds = min(self.settings.limits.hook_seconds, seconds_left())
         return caller_client(server, token, time.monotonic() + seconds)
+
+    def pilot_warnings(self, server: str) -> list[str]:
+        """Name each of the pilot's units that no present or recent patient is in."""
+        if not (piloted := self.settings.pilot.units):
+            return []
+        with self.store.read() as tx:
+            units = {plain_name(each.stay.unit) for each in tx.ward.followed(server)}
+        return [
+            f'no patient is in "{unit}", which pilot.units lists; check its spelling'
+            for unit in piloted
+            if units and plain_name(unit) not in units
+        ]
 
     def on_close(self, stop: Callable[[], object]) -> None:
         self._on_close.append(stop)

@@ -3,6 +3,7 @@
 Cards, pages, the ward list, the family view and write-back all call `what_to_show`.
 """
 
+import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from cds_service.settings.cards import CardSettings
 from scoring.assessment import Assessment, Cause, RiskScore, SeverityScore, Unscored
 from scoring.chart import Stay
+from scoring.feeds.watch import FeedBreak, problem_of
 from scoring.risks import RISKS, Risk
 from scoring.wording.figures import in_hundred, percent, reaches, span
 from scoring.wording.text import Remark, RiskText
@@ -44,6 +46,13 @@ class Estimate:
     """The time for its card has passed."""
     is_settled: bool
     """The outcome is known by now, so it is only for looking back."""
+    feed_breaks: Sequence[FeedBreak] = ()
+    """Those that may have taken one of its inputs from this day's chart."""
+
+    @property
+    def broken_feed(self) -> FeedBreak | None:
+        """A break in a main input. The figure is then qualified, and is not kept in the EHR."""
+        return next((each for each in self.feed_breaks if each.input.is_main), None)
 
     @property
     def span(self) -> str:
@@ -75,6 +84,8 @@ class Estimate:
     @property
     def qualifier(self) -> str:
         """What must be said in the same breath as the percentage, if anything."""
+        if self.broken_feed:
+            return "may be wrong, as EHR data is faulty"
         if self.text.dangerous_means:
             reach = f"could be {self.span}, or " if self.crosses_warning else "may be "
             return f"{reach}much higher"
@@ -110,7 +121,7 @@ class Estimate:
             return f"the last estimate is for day {self.day}, and the patient may have changed"
         if self.text.dangerous_means:
             return "the estimate misses a dangerous vital sign, and may be too low"
-        if self.score.doubt or self.crosses_warning:
+        if self.score.doubt or self.crosses_warning or self.broken_feed:
             return "something in the chart is missing or unclear, so the estimate is in doubt"
         return None
 
@@ -146,6 +157,7 @@ def what_to_show(
     stay: Stay | None = None,
     comfort_care: bool = False,
     unread_code_status: str | None = None,
+    feed_breaks: Sequence[FeedBreak] = (),
     drop_settled: bool = False,
 ) -> Shown:
     """Decide what is shown of one stay, given an assessment for each of one or more of its days.
@@ -163,12 +175,27 @@ def what_to_show(
     if drop_settled and settled:
         days = [replace(each, risks=each.risks | settled) for each in days]
     results = {risk: _latest(risk, days, stay, settings, now, comfort_care) for risk in risks}
+    for risk, result in results.items():
+        if isinstance(result, Estimate) and feed_breaks:
+            results[risk] = _with_breaks(result, stay, feed_breaks)
     on_cards = {
         risk: result
         for risk, result in results.items()
         if not (comfort_care or _is_lapsed(risk, stay, now))
     }
     return Shown(days, results, on_cards, comfort_care)
+
+
+def _with_breaks(estimate: Estimate, stay: Stay, breaks: Sequence[FeedBreak]) -> Estimate:
+    day = stay.window(estimate.day)
+    found = [each for each in breaks if each.affects(day) and each.input.is_read_by(estimate.risk)]
+    cautions = [*([f"{problem_of(found)}."] if found else []), *estimate.text.cautions]
+    return dataclasses.replace(
+        estimate,
+        feed_breaks=found,
+        text=estimate.text._replace(cautions=cautions),
+        first=estimate.first and _with_breaks(estimate.first, stay, breaks),
+    )
 
 
 def _restricted(assessment: Assessment, risks: Collection[Risk]) -> Assessment:

@@ -115,7 +115,7 @@ def test_the_whole_way_from_doctor_to_a_rollback(reader):
     reader.follow("Go live")
     assert all(reader.cards(*recent))
 
-    example = re.search(r"“Highest lactate.*", reader.steps["Monitor"]).group()
+    example = re.search(r"“Lactate.*", reader.steps["Monitor"]).group()
     assert example in reader.follow("Monitor", status=3)
 
     reader.follow("Roll back")

@@ -236,6 +236,9 @@ class PatientView:
         tenant, server = self.scope.tenant, self.scope.server
         viewing = (self.service.secret_key, tenant, server, stay.patient, stay_key(stay), self.user)
         unread = self.unread_code_status
+        breaks = []
+        with suppress(StoreError), self.service.store.read() as tx:
+            breaks = tx.feeds.breaks(server)
         shown = what_to_show(
             days,
             self.settings.cards,
@@ -244,6 +247,7 @@ class PatientView:
             stay=stay,
             comfort_care=bool(self.comfort_care),
             unread_code_status=unread_reason(unread) if unread and saved else None,
+            feed_breaks=breaks,
         )
         return build_cards(
             shown,

@@ -101,6 +101,7 @@ def open_stay(assessment_id: str, action: str | None, day: int | None = None) ->
         assert day
         saved = revisions[day]
         chart, since = tx.assessments.chart(saved.id), staleness(tx, saved)
+        breaks = tx.feeds.breaks(saved.scope.server)
     if chart is None:
         raise NotFound("This assessment has been erased.")
     if not (risks := service.settings.shown_risks(since.stay, access.session().user)):
@@ -116,6 +117,7 @@ def open_stay(assessment_id: str, action: str | None, day: int | None = None) ->
             risks=risks,
             comfort_care=since.comfort_care,
             unread_code_status=since.unread_code_status,
+            feed_breaks=breaks,
         )
 
     # Only the day in detail is marked if it is superseded, so the others are as they now stand.

@@ -84,6 +84,7 @@ def ward_row(
         stay=bed.stay,
         comfort_care=bed.comfort_care,
         unread_code_status=bed.unread_code_status if bed.days else None,
+        feed_breaks=bed.feed_breaks,
         drop_settled=True,
     )
     cells = {risk: _risk_cell(result) for risk, result in shown.risks.items()}

@@ -40,6 +40,7 @@ def take_census(service: Service, job: Job, now: datetime) -> None:
     listings, warnings = census.read(
         str(server.census), client, settings.site, settings.schedule.mrn_system, known
     )
+    warnings += tuple(service.pilot_warnings(job.server))
     if warnings and warnings != job.warnings:
         log.warning("the census needs attention", extra={"problem": "; ".join(warnings)})
     since, period = horizon(service, job, now), timedelta(minutes=settings.schedule.census_minutes)

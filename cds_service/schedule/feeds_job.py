@@ -52,10 +52,10 @@ def _days(
     by_day = defaultdict(list)
     for each in revisions:
         if day := read[each.id]:
-            by_day[each.patient, each.stay_key, each.day].append((each.scored_at, day))
+            by_day[each.patient, each.stay_key, each.day].append(day)
     for versions in by_day.values():
-        _, latest = versions[-1]
-        replaced = (old for (_, old), (at, _) in pairwise(versions) if at > now - DAY)
+        latest = versions[-1]
+        replaced = (old for old, new in pairwise(versions) if new.changed_at > now - DAY)
         before = {key: seen for old in replaced for key, seen in old.inputs.items()}
         yield latest._replace(before=before, is_followed=latest.stay in followed)
 
@@ -65,4 +65,5 @@ def _read_day(store: Store, revision: ScheduledRevision) -> ReadDay | None:
         chart = tx.assessments.chart(revision.id)
     if chart is None or exclusion_reason(chart):
         return None
-    return ReadDay((revision.patient, revision.stay_key), chart.window.end, inputs_in(chart))
+    stay = revision.patient, revision.stay_key
+    return ReadDay(stay, chart.window.end, revision.scored_at, inputs_in(chart))

@@ -19,6 +19,7 @@ from fhir_mapping.client import FhirClient
 from fhir_mapping.write_back import RiskToWrite, write_back
 from scoring.assessment import Cause, RiskScore, Status, Unscored
 from scoring.chart import Stay
+from scoring.feeds.watch import problem_of
 from scoring.risks import RISKS, Risk
 
 WRITE_BACKS = Counter("icu_risk_write_backs", "Entries that were changed in an EHR.", ["change"])
@@ -70,6 +71,8 @@ class WriteBacks:
         risks = self.risks(server, stay)
         if not (kind and risks):
             return False
+        with self.service.store.read() as tx:
+            breaks = tx.feeds.breaks(server.url)
         shown = what_to_show(
             [saved.assessment if saved else self.service.assessor.withhold(stay, _GONE, day)],
             self.service.settings.cards,
@@ -78,6 +81,7 @@ class WriteBacks:
             stay=stay,
             comfort_care=tracked.comfort_care,
             unread_code_status=tracked.unread_code_status,
+            feed_breaks=breaks,
         )
         for estimate in self._entries(server, stay, shown, saved.confirmed_at if saved else now):
             may_create = risks[estimate.risk] and not shown.comfort_care
@@ -117,7 +121,9 @@ class WriteBacks:
             entry = withdrawal_of(stay, risk, assessment.day, "", settings)
             if risk.key in settings.schedule.write_back_codes and not entry.site_code:
                 continue  # a server that needs the site's code for day 1 needs one for later days
-            if isinstance(result, Estimate):
+            if isinstance(result, Estimate) and result.broken_feed:
+                yield replace(entry, remarks=f"Withdrawn. {problem_of(result.feed_breaks)}.")
+            elif isinstance(result, Estimate):
                 remarks = _remarks(result, assessment.models[risk.key], read_at)
                 unread = result.text.not_understood
                 yield replace(entry, percent=_percent(result), remarks=remarks, unread=unread)

@@ -1,7 +1,7 @@
 """The stays that the scheduler follows. Nothing that a caller sent ever gets here."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 from cds_service.days import latest_day
 from cds_service.store.assessments import AssessmentRevision, as_revision, is_made_from
 from cds_service.store.database import Repository
+from cds_service.store.feeds import Feeds
 from cds_service.store.jobs import CLOCK_SKEW, Job, JobKind, Jobs
 from cds_service.store.scope import SITE, stay_key
 from cds_service.store.tables import TrackedDay, assessments, jobs, stays
@@ -20,6 +21,7 @@ from scoring.assessment import Assessment
 from scoring.assessor import Assessor
 from scoring.chart import Stay
 from scoring.eligibility import stay_alone
+from scoring.feeds.watch import FeedBreak, problem_of
 
 CHECK_EVERY = timedelta(hours=1)
 """How often the scheduler checks each patient on the ward."""
@@ -47,6 +49,8 @@ class Bed(Struct, frozen=True, kw_only=True):
     """When the scheduler last checked the patient. It reads a whole day less often."""
     unread_code_status: str | None = None
     """Why no number may be shown, if the present code status was not understood."""
+    feed_breaks: Sequence[FeedBreak] = ()
+    """The server's, for `what_to_show`."""
 
     @property
     def saved(self) -> AssessmentRevision | None:
@@ -133,7 +137,7 @@ class Ward(Repository):
             .outerjoin(jobs, its_job & (jobs.c.patient == stays.c.patient))
             .where(stays.c.on_ward == True, stays.c.server == server)  # noqa: E712 (uses the index)
         )
-        later_days = self._later_days(server)
+        later_days, breaks = self._later_days(server), Feeds(self.db, self.now).breaks(server)
         beds = [
             Bed(
                 server=server,
@@ -151,6 +155,7 @@ class Ward(Repository):
                 problem=row.problem,
                 checked_at=min(row.seen_at, self.now),
                 unread_code_status=row.unread_code_status_now,
+                feed_breaks=tuple(breaks),
             )
             for row in self.db.execute(query)
         ]
@@ -174,6 +179,8 @@ class Ward(Repository):
         warnings = tuple(dict.fromkeys([*(census.warnings or ()), *sorted(shared)]))
         if not in_bed and any(job.succeeded_at for job in listed) and not waiting:
             warnings += ("none of the patients in the census is in a recognised ICU",)
+        if broken := [each for each in Feeds(self.db, self.now).breaks(server) if not each.until]:
+            warnings += (f"{problem_of(broken)}, so recent scores may be wrong",)
         return CensusState(
             read_at=census.succeeded_at and min(census.succeeded_at, self.now),
             due_at=census.due_at,

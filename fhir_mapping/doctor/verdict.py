@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fhir_mapping.chart.issues import DropReason
+from fhir_mapping.doctor.map_rows import MapRow
 from fhir_mapping.doctor.report import Coverage, SiteReport
 from fhir_mapping.doctor.unmatched import CODE_MAP, ICU_UNITS, PILOT_UNITS
 from fhir_mapping.site import Site
 from scoring.chart import AIRWAY_CONCEPTS, NOT_SEEN, Source
 from scoring.feeds.check import Finding
-from scoring.feeds.inputs import INPUTS
+from scoring.feeds.inputs import INPUTS, Input
 
 ENOUGH_STAYS = 20
 """A third of stays are ventilated, so twenty in a row are not about 3 times in 10,000."""
@@ -92,12 +93,13 @@ def _inputs(report: SiteReport, site: Site) -> Iterator[Step]:
         mend = f"Without it: {input_.if_missing}. Look for its rows in the map."
         if each.comparison.finding is Finding.SHIFTED:
             mend = "Check its unit and its codes. If they are right, list it in unchecked_inputs."
-        yield Step(f"{found}. {mend}", needed=input_.is_main)
+        elif alike := [row.display for row in report.unmapped if _is_named_like(row, input_)]:
+            mend += f" These are named like it: {_some(alike)}."
+        yield Step(f"{found}. {mend}")
     rare = [
         each.key
         for each in odd
-        if INPUTS[each.key].is_main and each.comparison.finding is not Finding.SHIFTED
-        if not _has_candidate(each, report)
+        if each.comparison.finding is not Finding.SHIFTED and not _has_candidate(each, report)
     ]
     if sources := [key for key in rare if key in list(Source)]:
         # The setting declares the other sources, so it must name all that were not seen.
@@ -113,6 +115,10 @@ def _is_odd(each: Coverage, stays: int) -> bool:
     """An input that no stay has is never passed, even where that may be chance."""
     is_absent = stays >= ENOUGH_STAYS and each.comparison.reference.found and not each.stays
     return each.is_checked and bool(is_absent or each.comparison.is_abnormal)
+
+
+def _is_named_like(row: MapRow, input_: Input) -> bool:
+    return not row.concept and input_.label.split()[0].casefold() in row.display.casefold().split()
 
 
 def _has_candidate(each: Coverage, report: SiteReport) -> bool:

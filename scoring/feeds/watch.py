@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from scoring.chart import DAY, Source, Window
 from scoring.feeds.check import CHANCE, Comparison, Finding, InputSummary, compare
 from scoring.feeds.inputs import INPUTS, Input, Seen
+from scoring.wording.figures import listing
 
 REFERENCE = 28 * DAY
 SHORTEST_SILENCE = timedelta(hours=6)
@@ -42,6 +43,8 @@ class ReadDay(NamedTuple):
     stay: object
     """Equal for the days of one stay."""
     end: datetime
+    changed_at: datetime
+    """When it was first read as it now is."""
     inputs: Mapping[str, Seen]
     before: Mapping[str, Seen] = {}
     """If it was corrected in the last 24 hours, the inputs that it had until then."""
@@ -66,19 +69,17 @@ class FeedBreak(Struct, frozen=True):
     def input(self) -> Input:
         return INPUTS[self.key]
 
-    @property
-    def problem(self) -> str:
-        if self.is_shifted:
-            return f"{self.input.label} values from the EHR have changed for the whole ICU"
-        return f"{self.input.label} data has stopped arriving from the EHR"
-
-    @property
-    def withdraws(self) -> bool:
-        """A figure in the EHR is often read without its caveats."""
-        return self.input.is_main
-
     def affects(self, day: Window) -> bool:
         return self.since < day.end and (self.until is None or day.start < self.until)
+
+
+def problem_of(breaks: Sequence[FeedBreak]) -> str:
+    """Return what is wrong, as a clause for a clinician."""
+    stopped = {each.input.label: each for each in breaks if not each.is_shifted}
+    shifted = {each.input.label: each for each in breaks if each.is_shifted}
+    clauses = {"stopped sending": stopped, "changed its values for": shifted}
+    said = (f"{verb} {listing(list(labels))}" for verb, labels in clauses.items() if labels)
+    return f"The EHR {' and '.join(said)}"
 
 
 def find_breaks(
@@ -131,16 +132,26 @@ def _comparisons(
 
 def _updated(known: FeedBreak, days: list[ReadDay], now: datetime) -> FeedBreak | None:
     """Return the break as it now stands, or None once no day that is followed lacks its rows."""
-    if known.until is None:
-        lately = _values(known.key, days, max(now - DAY, known.found_at), now)
-        if not _is_mended(known, lately):
-            return known
-    until = known.until or now
-    affected = [day for day in days if day.is_followed and known.since < day.end < until + DAY]
-    missed = _values(known.key, affected, known.since, known.found_at)
-    if not affected or _is_mended(known, missed):  # a new code map has brought its rows back
+    followed = [day for day in days if day.is_followed]
+    if _is_restored(known, followed):
         return None
-    return replace(known, until=until)
+    lately = _values(known.key, days, max(now - DAY, known.found_at), now)
+    if not (known.until or _is_mended(known, lately)):
+        return known
+    until = known.until or now
+    is_shown = any(known.since < day.end < until + DAY for day in followed)
+    return replace(known, until=until) if is_shown else None
+
+
+def _is_restored(known: FeedBreak, days: list[ReadDay]) -> bool:
+    """Return whether the rows that were missed have come back, as they do with a new code map."""
+
+    def never_lost_it(day: ReadDay) -> bool:
+        seen, is_corrected = day.inputs.get(known.key), day.changed_at > known.found_at
+        return bool(seen and seen.last > known.since and not is_corrected)
+
+    lost = [day for day in days if not never_lost_it(day)]
+    return _is_mended(known, _values(known.key, lost, known.since, known.found_at))
 
 
 def _is_mended(known: FeedBreak, values: list[float | None]) -> bool:
