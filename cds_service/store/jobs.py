@@ -93,7 +93,9 @@ class Jobs(Repository):
             self.db.execute(due.values(requested_days=requested))
 
     def make_all_due(self, servers: Collection[str]) -> None:
-        waiting = (jobs.c.server.in_(servers), jobs.c.due_at > self.now)
+        """All but the search for changes, which a read of every patient makes needless."""
+        waiting = [jobs.c.server.in_(servers), jobs.c.due_at > self.now]
+        waiting.append(jobs.c.kind != JobKind.CHANGES)
         self.db.execute(update(jobs).where(*waiting).values(self._due_now()))
 
     def claim(

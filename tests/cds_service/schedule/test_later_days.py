@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from benchmarks.inputs import note_text, record
 from cds_service.cli import main
-from cds_service.shown import what_to_show
+from cds_service.reports.ward import ward_row
 from cds_service.store import SITE
 from scoring.assessment import Cause, NoteModelKind, NoteScore
 from scoring.errors import NoteModelError
@@ -44,8 +44,8 @@ def staying(patient, days, **fields):
 
 
 def on_list(watch, bed):
-    days = bed.assessments(watch.service.assessor, watch.now)
-    return what_to_show(days, watch.service.settings.cards, watch.now).risks[MORTALITY]
+    row = ward_row(bed, watch.service.assessor, watch.service.settings.cards, watch.now)
+    return row.shown.risks[MORTALITY]
 
 
 def leads_with(cards, score):
