@@ -39,7 +39,7 @@ def evidence_for(risk: Risk, assessor: Assessor, folder: Path | None) -> Evidenc
     notes, remarks = assessor.notes.version, list[str]()
 
     def as_served(file: ModelFile[Any] | None, whose: str) -> Accuracy | None:
-        found = file and (file.accuracy or _from_format_1(file))
+        found = (file.accuracy or _from_format_1(file)) if file else None
         if found and found.without_note and notes == NoteModelKind.NONE:
             return found.without_note
         if not found or found.note_model in (None, notes):

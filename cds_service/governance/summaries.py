@@ -86,7 +86,10 @@ def note_summary(
             rows.append(replace(each.cohort, name=f"GRACE-ICU {name}"))
         remarks = [f"On {found.cohort.name}.", words["method"], *mortality.remarks]
     return Summary(
-        **{part: words[part] for part in ("purpose", "patients", "limits", "later_days")},
+        purpose=words["purpose"],
+        patients=words["patients"],
+        limits=words["limits"],
+        later_days=words["later_days"],
         standing=words["standing"],
         performance=rows,
         remarks=remarks,

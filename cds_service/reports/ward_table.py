@@ -35,7 +35,7 @@ def as_record(row: WardRow, as_row: RowMaker = summary.as_row) -> dict[str, Any]
     bed, latest = row.bed, _latest_scores(row)
 
     def local(time: datetime | None) -> str | None:
-        return time and time.astimezone(row.now.tzinfo).isoformat(timespec="seconds")
+        return time.astimezone(row.now.tzinfo).isoformat(timespec="seconds") if time else None
 
     record = {name: getattr(bed.stay, name) for name in _OF_STAY} | as_row(latest)
     cells = {risk.key: cell for risk, cell in row.cells.items()} | {"sofa": row.sofa}

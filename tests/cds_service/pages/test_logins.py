@@ -139,7 +139,7 @@ def test_threads_and_workers_at_once_spend_a_single_use_refresh_token_once(
         pages.append(worker.submit(ward_in_another_worker, tmp_path, settings, cookie, together))
         for page in pages:
             assert "Patient p1" in page.result()
-            assert "already allowed" not in page.result()
+            assert "the EHR is not answering" not in page.result()
         assert len(renewals) == 1
         edit_login(hospital, renew_at=0)
         assert (hospital.refresh("/ward").status_code, len(renewals)) == (200, 2)
@@ -159,18 +159,18 @@ def test_a_request_whose_token_is_renewed_under_it_uses_the_new_one(hospital):
     views["patient"] = overtaken
     shown = text_of(hospital.browser.get("/ward"))
     assert "Patient p1" in shown
-    assert "already allowed" not in shown
+    assert "the EHR is not answering" not in shown
 
 
 def test_a_worker_that_died_while_renewing_is_an_outage_until_its_lease_ends(hospital, monkeypatch):
     rotating(hospital)
     monkeypatch.setattr(logins, "WAIT_SECONDS", 0)
     edit_login(hospital, renew_at=0, leased_until=time.time() + logins.LEASE_SECONDS)
-    assert "already allowed" in text_of(hospital.refresh("/ward"))
+    assert "the EHR is not answering" in text_of(hospital.refresh("/ward"))
     minutes_later(monkeypatch, 2)
     shown = text_of(hospital.refresh("/ward"))
     assert "Patient p1" in shown
-    assert "already allowed" not in shown
+    assert "the EHR is not answering" not in shown
 
 
 def test_a_gateways_error_at_the_token_endpoint_signs_nobody_out(hospital):
@@ -189,7 +189,7 @@ def test_a_gateway_that_refuses_everything_is_an_outage_that_opens_nobody_new(ho
     hospital.ehr.gateway_answer = "<h1>Gateway</h1>", status
     for page in (hospital.refresh("/ward"), hospital.browser.get("/ward")):
         assert text_of(page, "//tbody//th/a") == "Patient seen"
-        assert "may be out of date: the FHIR server is not answering" in text_of(page)
+        assert "the EHR is not answering" in text_of(page)
         assert "1 more that the EHR does not let you see" in text_of(page)
         assert "1 patient for whom your access could not be checked" in text_of(page)
     assert statuses(hospital, seen, hidden, new) == [200, 403, 503]

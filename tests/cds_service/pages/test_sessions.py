@@ -123,7 +123,7 @@ def test_a_renewal_that_fails_is_an_outage_and_one_that_is_refused_ends_the_sess
     renewable.ehr.down = True
     shown = text_of(renewable.refresh("/ward"))
     assert "Patient p1" in shown
-    assert "may be out of date: the EHR's sign-in service" in shown
+    assert "the EHR is not answering" in shown and "the EHR's sign-in service" in shown
     renewable.ehr.down, renewable.ehr.refresh_tokens = False, set()
     assert "has ended your sign-in" in text_of(renewable.refresh("/ward"))
     assert "Sign in to see the ward" in text_of(renewable.browser.get("/ward"))
