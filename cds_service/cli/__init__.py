@@ -1,6 +1,7 @@
 """The `icu-risk` command. Each subcommand is a module, imported only when it is needed."""
 
 import errno
+import os
 import signal
 import sys
 import threading
@@ -40,6 +41,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Before numpy loads. Our matrices are small, and on a busy machine its threads only spin.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
