@@ -107,7 +107,8 @@ def family(assessment_id: str) -> str:
 
 
 def _open(assessment_id: str, action: str | None) -> StayView:
-    return open_stay(assessment_id, action, request.args.get("day", type=int))
+    asked = request.args
+    return open_stay(assessment_id, action, asked.get("day", type=int), asked.get("risk"))
 
 
 def _grace(opened: StayView) -> GraceScore | None:

@@ -15,7 +15,7 @@ from cds_service.shown import Estimate, Shown, what_to_show
 from cds_service.store import SITE, AssessmentRevision, Scope, Transaction
 from scoring.assessment import Assessment, Unscored
 from scoring.chart import Chart
-from scoring.risks import MORTALITY, RISKS, Risk
+from scoring.risks import MORTALITY, Risk
 
 
 class Day(NamedTuple):
@@ -91,14 +91,16 @@ class StayView:
         return address(f"explanation.{endpoint}", assessment_id=self.linked.id, **query)
 
 
-def open_stay(assessment_id: str, action: str | None, day: int | None = None) -> StayView:
-    """Open a day or, with none, that of the latest estimate. The view is audited first."""
+def open_stay(
+    assessment_id: str, action: str | None, day: int | None = None, risk: str | None = None
+) -> StayView:
+    """Open a day or, with none, that of the risk's latest estimate. The view is audited first."""
     linked, service = access.open_assessment(assessment_id), current_service()
     with service.store.read() as tx:
         course = _course(tx, linked)
         revisions = course | {linked.assessment.day: linked}
-        day = day if day in revisions else _day_of_latest_estimate(revisions)
-        assert day
+        if day is None or day not in revisions:
+            day = _day_of_latest_estimate(revisions, risk)
         saved = revisions[day]
         chart, since = tx.assessments.chart(saved.id), staleness(tx, saved)
         breaks = tx.feeds.breaks(saved.scope.server)
@@ -138,8 +140,9 @@ def _course(tx: Transaction, linked: AssessmentRevision) -> dict[int, Assessment
     }
 
 
-def _day_of_latest_estimate(revisions: dict[int, AssessmentRevision]) -> int:
+def _day_of_latest_estimate(revisions: dict[int, AssessmentRevision], risk: str | None) -> int:
     days = [each.assessment for each in revisions.values()]
-    shown = what_to_show(days, current_service().settings.cards, local_now(), risks=RISKS)
+    shown = what_to_show(days, current_service().settings.cards, local_now())
     current = [each.day for each in shown.estimates.values() if not each.is_lapsed]
-    return max(current or revisions)
+    chosen = [each.day for each in shown.estimates.values() if each.risk.key == risk]
+    return max(chosen or current or revisions)

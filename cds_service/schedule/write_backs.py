@@ -125,7 +125,7 @@ class WriteBacks:
                 yield replace(entry, remarks=f"Withdrawn. {problem_of(result.feed_breaks)}.")
             elif isinstance(result, Estimate):
                 remarks = _remarks(result, assessment.models[risk.key], read_at)
-                unread = result.text.not_understood
+                unread = result.text.unread
                 yield replace(entry, percent=_percent(result), remarks=remarks, unread=unread)
             elif result.status is not Status.UNAVAILABLE and self._may_exist(server, entry):
                 yield replace(entry, remarks=f"Withdrawn: {result.reason}.")
@@ -154,6 +154,7 @@ def _remarks(estimate: Estimate, version: str, read_at: datetime) -> str:
         f"by {text.model}, version {version}.",
         f"Chart as read on {read_at:%Y-%m-%d %H:%M %Z}.",
         *text.caveats,
+        wording.EXTENSION if estimate.day > 1 else "",
         "" if score.calibrated else wording.NOT_CALIBRATED,
         wording.JUDGEMENT,
     ]

@@ -57,10 +57,6 @@ class RiskText(NamedTuple):
         return [Remark(NOT_FOUND, f"{listing(names)}.")] if names else []
 
     @property
-    def not_understood(self) -> Sequence[Unread]:
-        return self.unread
-
-    @property
     def caveats(self) -> list[str]:
         """All that qualifies the figure, as plain sentences, with the gravest first."""
         remarks = [*unread_remarks(self.unread), *self.underrated(), *self.not_found()]

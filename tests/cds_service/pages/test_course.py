@@ -72,6 +72,12 @@ def test_a_day_with_no_number_takes_the_missing_value(hospital, days):
     assert text_of(tried, f"{TRIAL}/p") == wording.percent(charted.risk)
 
 
+def test_the_long_stay_cards_link_opens_at_its_own_day(hospital, days):
+    page = hospital.view(days[4], "?risk=plos")
+    assert text_of(page, "//*[@id='estimates']/section[1]/h2").endswith("3 days ICU day 1")
+    assert text_of(page, "//*[@id='stay-contributions']")
+
+
 def test_an_open_page_moves_on_to_a_new_day(hospital, days):
     later = hospital.assess(day_of(5), SITE)
     assert f"ICU day 5 {percent(later)}" in text_of(hospital.view(days[4]), MORTALITY)
