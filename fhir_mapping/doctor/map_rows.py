@@ -13,6 +13,7 @@ from fhir_mapping.terminology.concepts import CodeTable, Concept, Key, KnownBy
 
 SIGHTINGS_KEPT, EXAMPLES, LONGEST_EXAMPLE = 500, 4, 40
 READ_BY_NAME = "read by name"
+NEEDS_A_UNIT = ". Its values state no unit, so fill that in too"
 
 
 class MapRow(Struct, frozen=True, kw_only=True):
@@ -77,6 +78,9 @@ def _row(key: Key, tally: _Tally) -> MapRow:
     numbers = [each.number for each in kept if each.number is not None and each.unit == unit]
     values = Counter(each.value[:LONGEST_EXAMPLE] for each in kept if each.value)
     concept, remark = _taken_for(tally.taken_for)
+    variable = next((each.variable for each in tally.taken_for if each), None)
+    if variable and variable.unit and numbers and not (unit or concept):
+        remark += NEEDS_A_UNIT
     if seen.question:
         allowed = ", ".join(possible_answers(seen.question))
         remark = f"map to {allowed}" if seen.is_undecided else "cannot be mapped"

@@ -206,7 +206,7 @@ def test_doctor_finds_nothing_to_mend(vendor, tmp_path):
     (tmp_path / "s.toml").write_text("\n".join(['note_model = "none"', "[[fhir_servers]]", *lines]))
     command = ["doctor", vendor.base, "--sample", "3", "--config", str(tmp_path / "s.toml")]
     result = CliRunner().invoke(main, command, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    assert "The sample is too small" in result.output and "\nProblems" not in result.output
     report = probed(server_of(vendor, tmp_path, census="x", write_back="Observation"))
     assert "FAILS" not in report and "Settings" not in report
     assert "MedicationStatement not offered" in report

@@ -76,7 +76,7 @@ def test_calibration_inputs_and_cards_are_reported_by_month(tmp_path, server):
     result = monitor(tmp_path, server=server)
 
     assert result.exit_code == 3
-    assert "break. In 2024-04, “Highest lactate” was found for 0% of stays" in result.said
+    assert "broken feed. In 2024-04, “Lactate” was found for 0 of" in result.said
     march, april = rows(tmp_path, "GRACE-ICU", "By period").values()
     deaths = sum(stay.died for stay in MARCH)
     assert (march["Stays"], march["Events"]) == (20, deaths)

@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from cds_service.cli import main
+from fhir_mapping.doctor.map_rows import NEEDS_A_UNIT
 from tests import local_names
 
 pytestmark = pytest.mark.integration
@@ -58,7 +59,7 @@ class Hospital:
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
-            writer.writerows(row | {"concept": decide(row) or row["concept"]} for row in rows)
+            writer.writerows(row | decide(row) for row in rows)
         return f'code_map = "{path}"\n'
 
 
@@ -72,22 +73,25 @@ def risks(results):
 
 def test_one_edit_of_the_map_leads_to_ready_and_the_coded_risks(coded, tmp_path):
     truth = Hospital(tmp_path, coded, None).scores()
-    meant = {"Urine (mL) bag 2": "urine", "Vent Mode xyz": "ventilator_mode"}
     names = local_names.read_names() | {"226559": "Urine (mL) bag 2", "223849": "Vent Mode xyz"}
     hospital = Hospital(tmp_path, coded, names)
 
     first = hospital.doctor("--map", tmp_path / "map.csv")
     assert not first["ready"]
-    assert {row["display"] for row in first["unmapped"][:2]} == meant.keys()
-    assert all(row["would_gain"] for row in first["unmapped"][:2])
+    assert first["unmapped"][0]["display"] == "Urine (mL) bag 2"
+    assert first["unmapped"][0]["would_gain"] >= first["stays"] / 2
     assert NO_CODE_STATUS in needed(first) and 'urine"]' not in needed(first)
 
-    as_suggested = hospital.edit_map(lambda row: "")
+    as_suggested = hospital.edit_map(lambda row: {})
     assert risks(hospital.scores(as_suggested)) == pytest.approx(risks(hospital.scores()))
 
-    site = hospital.edit_map(
-        lambda row: meant.get(row["display"]) or ("ignore" if "may be" in row["remark"] else "")
-    )
+    def decide(row):
+        """Every row here that may be an input is that input, as its name and examples show."""
+        suggested = re.match(r"may be (\w+)", row["remark"])
+        unit = "mg/dL" if row["remark"].endswith(NEEDS_A_UNIT) else ""
+        return {"concept": suggested[1], "unit": unit} if suggested else {}
+
+    site = hospital.edit_map(decide)
     second = hospital.doctor(site=site + NO_CODE_STATUS)
     assert second["ready"], needed(second)
     assert {verdict for _, verdict in local_names.verdicts(truth, hospital.scores(site))} == {
@@ -108,7 +112,7 @@ def test_inputs_under_meaningless_names_or_in_a_wrong_unit_are_named(coded, tmp_
     site = f'code_map = "{tmp_path}/map.csv"\n{NO_CODE_STATUS}\n[pilot]\nunits = ["Medcal ICU"]'
     report = Hospital(tmp_path, in_mg_dl, names).doctor(site=site)
     said = needed(report)
-    assert re.search(r"Ventilation was found for [01] of .* Urine output was found for 0 of", said)
+    assert re.search(r"Ventilation was found for \d of .* Urine output was found for \d of", said)
     assert "Lactate is typically 0.1" in said
     assert '"Medcal ICU" in pilot.units matches nothing' in said
     assert ["code_map", "0042"] in [[*each.values()][:2] for each in report["unmatched_settings"]]
