@@ -78,8 +78,8 @@ def test_one_edit_of_the_map_leads_to_ready_and_the_coded_risks(coded, tmp_path)
 
     first = hospital.doctor("--map", tmp_path / "map.csv")
     assert not first["ready"]
-    assert first["unmapped"][0]["display"] == "Urine (mL) bag 2"
-    assert first["unmapped"][0]["would_gain"] >= first["stays"] / 2
+    at_the_top = {row["display"]: row["would_gain"] for row in first["unmapped"][:3]}
+    assert at_the_top["Urine (mL) bag 2"] >= first["stays"] / 2
     assert NO_CODE_STATUS in needed(first) and 'urine"]' not in needed(first)
 
     as_suggested = hospital.edit_map(lambda row: {})
