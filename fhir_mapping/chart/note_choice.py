@@ -59,6 +59,10 @@ def choose_notes(record: Record, stay: Stay, site: Site) -> AdmissionNotes:
     return AdmissionNotes([v.document for v in fullest], [v.document for v in about_icu])
 
 
+def arrival_of(stay: Stay) -> datetime:
+    return min(stay.hospital_start or stay.start, stay.start)
+
+
 def _standing(record: Record, stay: Stay, site: Site) -> list[_Version]:
     documents = [
         document
@@ -112,7 +116,7 @@ def _begun(document: DocumentReference, written: datetime, clock: Clock) -> date
 def _belongs(version: _Version, record: Record, stay: Stay, clock: Clock) -> bool:
     """Its Encounter is the admission's, or the emergency visit that led to it."""
     document, _, begun, _ = version
-    arrival = min(stay.hospital_start or stay.start, stay.start)
+    arrival = arrival_of(stay)
     named = {record.id_of(reference) for reference in document.context.encounter} - {""}
     if not named.isdisjoint(stay.encounters):
         return begun >= arrival - OLDEST_COPY

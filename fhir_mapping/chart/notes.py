@@ -3,8 +3,10 @@
 import base64
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import date
 
-from fhir_mapping.chart.note_choice import choose_notes
+from fhir_mapping.chart.note_choice import OLDEST_COPY, arrival_of, choose_notes
+from fhir_mapping.documents.dates import without_recent_years
 from fhir_mapping.documents.formats import READERS, UnreadableNoteError, media_type, read_sections
 from fhir_mapping.documents.templates import BLANK
 from fhir_mapping.r4.datatypes import Attachment, Reference
@@ -23,10 +25,11 @@ def add_note(
 ) -> None:
     """A note that cannot be read matters, unless better ones have given all that is needed."""
     read: dict[str, Note] = {}
+    since = (arrival_of(builder.stay) - OLDEST_COPY).date()
 
     def note_in(document: DocumentReference) -> Note:
         if document.source not in read:
-            read[document.source] = Note(_sections(document, record), (document.source,))
+            read[document.source] = Note(_sections(document, record, since), (document.source,))
         return read[document.source]
 
     try:
@@ -46,6 +49,7 @@ def add_note(
     }
     sources = tuple(dict.fromkeys(source for part in parts.values() for source in part.sources))
     icu_note = _with_encounter_reason(icu_note, record, builder.stay, site)
+    icu_note = _as_of(icu_note, builder.stay.start.date())
     differs = any(sections.get(name) != icu_note.sections.get(name) for name in GIVE_A_REASON)
     builder.note = Note(sections, sources, icu_note if differs else None)
 
@@ -73,6 +77,11 @@ def _first_with_a_reason(notes: Iterable[Note]) -> Note:
         if texts:
             unfinished.append(note)
     return unfinished[0] if unfinished else Note({})
+
+
+def _as_of(note: Note, today: date) -> Note:
+    sections = {name: without_recent_years(text, today) for name, text in note.sections.items()}
+    return Note(sections, note.sources)
 
 
 def _with_encounter_reason(note: Note, record: Record, stay: Stay, site: Site) -> Note:
@@ -113,11 +122,11 @@ def binary_of(attachment: Attachment, document: DocumentReference, record: Recor
     return downloaded or record.resolve(Binary, Reference(attachment.url), document)
 
 
-def _sections(document: DocumentReference, record: Record) -> dict[Section, str]:
+def _sections(document: DocumentReference, record: Record, since: date) -> dict[Section, str]:
     failures = []
     for attachment in renditions(document):
         try:
-            return _read(attachment, binary_of(attachment, document, record))
+            return _read(attachment, binary_of(attachment, document, record), since)
         except UnreadableNoteError as error:
             failures.append(error)
     if failures:
@@ -125,7 +134,7 @@ def _sections(document: DocumentReference, record: Record) -> dict[Section, str]
     return {}
 
 
-def _read(attachment: Attachment, binary: Binary | None) -> dict[Section, str]:
+def _read(attachment: Attachment, binary: Binary | None, since: date) -> dict[Section, str]:
     if binary is None or not binary.data:
         raise UnreadableNoteError("a note's attachment (its Binary) is missing")
     try:
@@ -134,4 +143,5 @@ def _read(attachment: Attachment, binary: Binary | None) -> dict[Section, str]:
         raise UnreadableNoteError("a note's attachment is not valid base64") from None
     declared, served = media_type(attachment.content_type), media_type(binary.content_type)
     served_says_more = not attachment.content_type or (served[0] == declared[0] and served[1])
-    return read_sections(data, binary.content_type if served_says_more else attachment.content_type)
+    content_type = binary.content_type if served_says_more else attachment.content_type
+    return read_sections(data, content_type, since)

@@ -8,6 +8,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from datetime import date
 from email.message import Message
 
 from fhir_mapping.documents.sections import find_sections
@@ -34,15 +35,15 @@ class UnreadableNoteError(FhirError):
     """The attachment is missing, damaged or past a limit."""
 
 
-def _plain(data: bytes, charset: str | None) -> dict[Section, str]:
-    return _sections(data.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff"))
+def _plain(data: bytes, charset: str | None) -> str:
+    return data.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff")
 
 
-def _html(data: bytes, charset: str | None) -> dict[Section, str]:
+def _html(data: bytes, charset: str | None) -> str:
     from fhir_mapping.documents.markup import html_text
 
     _within(data.count(b"<"), MAX_TAGS)
-    return _sections(html_text(data, charset))
+    return html_text(data, charset)
 
 
 def _cda(data: bytes, charset: str | None) -> dict[Section, str]:
@@ -54,15 +55,15 @@ def _cda(data: bytes, charset: str | None) -> dict[Section, str]:
     return sections
 
 
-def _rtf(data: bytes, charset: str | None) -> dict[Section, str]:
+def _rtf(data: bytes, charset: str | None) -> str:
     from fhir_mapping.documents.rtf import rtf_text
 
     source = _PICTURE_DATA.sub("", data.decode(charset or "cp1252", errors="replace"))
     _within(len(source), MAX_RTF_CHARACTERS)
-    return _sections(rtf_text(source))
+    return rtf_text(source)
 
 
-def _pdf(data: bytes, charset: str | None) -> dict[Section, str]:
+def _pdf(data: bytes, charset: str | None) -> str:
     import pypdf
 
     deadline = time.thread_time() + MAX_PDF_SECONDS
@@ -83,11 +84,11 @@ def _pdf(data: bytes, charset: str | None) -> dict[Section, str]:
             text += page.extract_text(visitor_operand_before=check_deadline) + "\n"
             check_deadline()
             _within(len(text), MAX_CHARACTERS)
-    return _sections(text)
+    return text
 
 
 # The renditions of one note are tried in this order: the cheapest and surest first.
-READERS: dict[str, Callable[[bytes, str | None], dict[Section, str]]] = {
+READERS: dict[str, Callable[[bytes, str | None], str | dict[Section, str]]] = {
     **dict.fromkeys(("text/plain", "text/markdown"), _plain),
     **dict.fromkeys(("text/html", "application/xhtml+xml"), _html),
     **dict.fromkeys(
@@ -105,23 +106,26 @@ def media_type(content_type: str | None) -> tuple[str, str | None]:
     return header.get_content_type(), header.get_content_charset()
 
 
-def read_sections(data: bytes, content_type: str | None) -> dict[Section, str]:
-    """A scan, or a note under none of the known headings, has no sections."""
+def read_sections(
+    data: bytes, content_type: str | None, since: date | None = None
+) -> dict[Section, str]:
+    """A scan, a note under no known heading, or one dated before `since` has no sections."""
     kind, charset = media_type(content_type)
     if kind not in READERS:
         return {}
     _within(len(data), ClientLimits.attachment_bytes)
     try:
-        return READERS[kind](data, charset)
+        read = READERS[kind](data, charset)
+        return _sections(read, since) if isinstance(read, str) else read
     except (UnreadableNoteError, ImportError):
         raise
     except Exception:  # On damaged files these libraries raise anything, and quote the text.
         raise UnreadableNoteError(f"a note is not readable as {kind}") from None
 
 
-def _sections(text: str) -> dict[Section, str]:
+def _sections(text: str, since: date | None) -> dict[Section, str]:
     _within(len(text), MAX_CHARACTERS)
-    return find_sections(text)
+    return find_sections(text, since)
 
 
 def _within(amount: int, limit: int) -> None:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from datetime import date
 from typing import NamedTuple
 
+from fhir_mapping.documents.dates import is_dated_before
 from fhir_mapping.documents.headings import ADDENDUM, Boundary, Fit, Meaning, meaning_of
 from fhir_mapping.documents.templates import BLANK, says_nothing, without_template
 from scoring.chart import Section
@@ -64,14 +66,17 @@ _CANDIDATE = re.compile(
 )
 
 
-def find_sections(text: str) -> dict[Section, str]:
-    """Return each section as it was written, without its heading."""
+def find_sections(text: str, since: date | None = None) -> dict[Section, str]:
+    """Return each section as written, without its heading. A note dated before `since` has none."""
     text = "\n".join(_HL7_LINE_BREAK.sub("\n", text).replace("\xa0", " ").splitlines())
     text = re.sub(r"(?i)\b(fam|soc)\. ", r"\1 ", text)  # or it would end a sentence
     text = without_template(text)
     if addendum := ADDENDUM.search(text):
         text = text[: addendum.start()]
     headings = list(_dividing(_headings(text)))
+    body_start = next((h.start for h in headings if isinstance(h.opens, Section)), None)
+    if since and is_dated_before(text[:body_start], since):
+        return {}
     ends = [heading.start for heading in headings[1:]] + [len(text)]
     found: dict[Section, list[tuple[_Heading, str]]] = {}
     for heading, end in zip(headings, ends, strict=False):

@@ -9,16 +9,20 @@ BLANK = "***"
 _BLANKS = re.compile(r"@[A-Z]{2,30}@|\{[^{}:]{0,80}+:\d[^{}]{0,400}+\}")
 _STRUCK_OUT = re.compile(r"~~\w[^~\n]{0,400}+~~")
 _REFERS_ELSEWHERE = re.compile(
-    r"\W*(?:(?:please )?(?:see|as|per) (?:\w+ )?(?:above|below|hpi|note)|pending|tbd)?\W*", re.I
+    r"\W*(?:(?:please )?(?:see|as|per) (?:\w+ )?(?:above|below|hpi|note)|pending|tbd|n a)?\W*", re.I
 )
 _UNTICKED = r"\[[ _]{0,3}\]|\( {1,3}\)|[☐□❑]"
 _BOX = re.compile(rf"({_UNTICKED}|\[ ?[xX✓✔] ?\]|\([xX]\)|[☑☒])")
+_TICKED_RULE = re.compile(r"^ *_+[xX]_+ ", re.MULTILINE)
+_EMPTY_RULE = re.compile(r"^ *__+ ", re.MULTILINE)
 _QUESTION = re.compile(r"(?:^|(?<=[.:] ))[^.:]{1,80}[:?]\s*$")
 
 
 def without_template(text: str) -> str:
     """Return the text without the options that were not ticked, and with each blank as `BLANK`."""
     text = _STRUCK_OUT.sub("", _BLANKS.sub(BLANK, text))
+    if _TICKED_RULE.search(text):  # elsewhere, "___" stands for a name that was removed
+        text = _EMPTY_RULE.sub("[ ] ", _TICKED_RULE.sub("[x] ", text))
     return "\n".join(map(_ticked, text.split("\n"))) if _BOX.search(text) else text
 
 

@@ -1,7 +1,7 @@
 """The reason for ICU admission: the first that the assessment names, or else the complaint.
 
 The story of the illness can only supply a diagnosis that it states outright, where those two give
-a symptom, a complication or nothing.
+a symptom, a complication or nothing, or where it explains a complaint that has no assessment.
 """
 
 import re
@@ -29,6 +29,12 @@ _JUST_OPERATED = re.compile(
     r"|(?:admitted|transferred).{0,40}\b(?:after|following|s/p|post)\b",
     re.IGNORECASE,
 )
+_NO_CARDIAC_ARREST = {
+    r"(?<!cardio[- ])(?<!and )(?<!/)\b(?:resp\w*|pulmonary) arrest": "respiratory failure",
+    r"\bsinus arrest": "sinus pauses with bradycardia",
+    r"\b(?:peri|near|pre)[- ]?arrest": "hypotension",
+}
+"""The reader takes the word "arrest" for the heart's, so it is given these in other words."""
 
 ClauseReader = Callable[[Sequence[str]], list[dict[str, float]]]
 """Each reason's probability, for each of some clauses."""
@@ -52,7 +58,9 @@ def main_reason(note: Note, read: ClauseReader, weights: Mapping[str, float]) ->
         if found is None or _replaces(mention, found, weights):
             found = mention
     if found and found.precedence >= DIAGNOSIS and found.certainty == 1:
-        return found
+        if found.section is Section.ASSESSMENT:
+            return found
+        return next((m for m in _told(note, read) if _explains(m, found, weights)), found)
     for mention in _told(note, read):
         if found is None or _replaces(mention, found, weights):
             found = mention
@@ -76,6 +84,17 @@ def _replaces(mention: Mention, found: Mention, weights: Mapping[str, float]) ->
     if overrules and not _ADMITTED.search(mention.clause.text):
         return False
     return mention.precedence >= DIAGNOSIS and weights[mention.reason] > weights[found.reason]
+
+
+def _explains(mention: Mention, complaint: Mention, weights: Mapping[str, float]) -> bool:
+    """A complaint of jaundice reads as a diagnosis, but "admitted with septic shock" is the one."""
+    return (
+        mention.certainty == 1
+        and mention.precedence > complaint.precedence
+        and weights[mention.reason] > weights[complaint.reason]
+        and REASONS[complaint.reason].group != "surgery"
+        and bool(_ADMITTED.search(mention.clause.text))
+    )
 
 
 def _summarised(note: Note, read: ClauseReader) -> Iterator[Mention]:
@@ -105,7 +124,7 @@ def _mentions(clauses: Sequence[Clause], read: ClauseReader, section: Section) -
     written = {clause.sentence for clause in clauses}
     is_complaint = section is Section.CHIEF_COMPLAINT
     operated = written if is_complaint else set(filter(_JUST_OPERATED.search, written))
-    read_as = zip(clauses, read([clause.text for clause in clauses]), strict=True)
+    read_as = zip(clauses, read([_reworded(clause.text) for clause in clauses]), strict=True)
     mentions = [
         Mention(key, _certainty(probability, clause), clause, section)
         for clause, reasons in read_as
@@ -113,6 +132,12 @@ def _mentions(clauses: Sequence[Clause], read: ClauseReader, section: Section) -
         if probability > UNSURE and (REASONS[key].group != "surgery" or clause.sentence in operated)
     ]
     return sorted(mentions, key=lambda m: (m.clause.background, -m.precedence - 2 * m.certainty))
+
+
+def _reworded(text: str) -> str:
+    for wording, meaning in _NO_CARDIAC_ARREST.items():
+        text = re.sub(wording, meaning, text, flags=re.IGNORECASE)
+    return text
 
 
 def _certainty(probability: float, clause: Clause) -> float:

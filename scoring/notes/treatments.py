@@ -24,16 +24,18 @@ def _treatment(stems: str, *, under_way: str, ended: str) -> _Treatment:
 
 
 _PRESSOR = (
-    r"(?:(?:vaso)?pressors?|norepi(?:nephrine)?|norad(?:renaline)?|levophed|vasopressin"
+    r"(?:(?:vaso)?pressors?|norepi(?:nephrine)?(?! reuptake)|"
+    r"norad(?:renaline)?|levophed|vasopressin"
     r"|(?:levo|epi(?:nephrine)?|adrenaline|dopamine|phenylephrine|neo(?:-?synephrine)?)"
     r"(?= (?:drip|gtt|infusion|at \d)))"
 )
-_STOPPED = r",? (?:\w+ ){0,3}(?:off|stopped|discontinued)\b"
+_STOPPED = r",? (?:(?!unable|not|cannot)\w+ ){0,3}(?:off|stopped|discontinued)\b"
 _TREATMENTS = {
     "airway": _treatment(
         "tubat vent ett endotracheal",
         under_way=r"(?:re-?)?intubated|(?:requir(?:ed|ing)|underwent|s/p) (?:\w+ )?intubation"
         r"|mechanically ventilated|on (?:the |an? )?(?:invasive |mechanical )*vent(?:ilator)?"
+        r"(?! (?:via|by|with) (?:\w+ )?mask)"
         r"|(?:on|requir\w+|continues?) (?:invasive|mechanical) (?:mechanical )?ventilation"
         r"|(?:ett|endotracheal tube) (?:is |was )?(?:in place|in situ|placed|secured)",
         ended=r"extubated|off (?:the )?vent(?:ilator)?",
@@ -58,7 +60,7 @@ _TREATMENTS = {
 _PLANNED = re.compile(
     r"\b(?:will|plan(?:s|ned|ning)?(?= (?:to|for|is))|to (?:be|start|get)|may|might|start"
     r"|discuss\w*|address\w*|clarify|recommend\w*|offer\w*)\b(?! (?:continue|remain|keep))"
-    r"[^,;:]{0,40}$",
+    r"[^,;:]{0,40}$|(?:(?:not|n't) (?:yet )?be|(?:unable|failed) to \w+|nearly|almost) $",
     re.IGNORECASE,
 )
 _ALL_BUT_CODE_STATUS_IS_OLD = (Section.PAST_HISTORY, Section.MEDICATIONS)

@@ -288,6 +288,43 @@ def test_an_old_note_that_was_imported_today_is_not_read(encounter, dated_by):
 
 
 @pytest.mark.parametrize(
+    ("letterhead", "is_old"),
+    [
+        ("Date of Service: 01/12/2025", True),
+        ("DOB: 3/4/55   Admission date: 4/12/96", True),
+        ("Date: 2025-01-10 08:00\nPrinted: 2027-01-10", True),
+        ("DATE OF ADMISSION:\nMarch 3rd, 2024", True),
+        ("Date of Service: 10/01/27", False),
+        ("Admission date: 1 Oct 2026\nDate of service: 10 Jan 2027", False),
+        ("Birth date: 3/4/1955\nDate of birth: 3/4/1955", False),
+        ("Date: 99/99/2020", False),
+        ("PMH: Bypass\nDate: 3/4/2015", False),
+    ],
+)
+def test_an_old_note_is_known_by_the_date_at_its_head(letterhead, is_old):
+    first, today = document("first", f"{letterhead}\n{WARD}", 1), document(text=ARREST, hour=5)
+    assert ("DocumentReference/first" not in read(first, today).note.sources) == is_old
+
+
+@pytest.mark.parametrize(
+    ("written", "given"),
+    [
+        ("1/9/27", "1/9"),
+        ("09.01.2027", "09.01"),
+        ("2027-01-10", "01-10"),
+        ("January 9th, 2027", "January 9th"),
+        ("9-Jan-27", "9-Jan"),
+        ("1/9/26", "1/9/26"),
+        ("4/12/96", "4/12/96"),
+    ],
+)
+def test_only_the_starter_gets_this_weeks_dates_without_their_year(written, given):
+    note = read(document(text=f"HPI: Arrested on {written}.")).note
+    assert note.about_icu.sections == {Section.PRESENT_ILLNESS: f"Arrested on {given}."}
+    assert note.sections == {Section.PRESENT_ILLNESS: f"Arrested on {written}."}
+
+
+@pytest.mark.parametrize(
     ("text", "began", "complaint"),
     [("HPI: Unwell.", 0, "Stroke"), ("HPI: Unwell.", -100, None), ("A/P: DKA", 0, None)],
 )

@@ -52,6 +52,10 @@ Remote {}.
 He survived {} as a young man.
 {} in 2015.
 {} 4/96.
+{} 4/12/96.
+On 12.03.19 he had {}.
+{} on 3-Mar-21.
+{}: N
 Had {} in 11/07.
 {} (2011).
 {} on 01/22/2013.
@@ -158,6 +162,7 @@ Father had gout, but she has {}.
 Gout in 2015, admitted with {}.
 {} two hours prior to arrival.
 {} 2 days ago.
+{} on BiPAP 12/5/40.
 Admitted on 3 January 2027 with {}.
 {} at 1945, given 2000 mL of saline.
 Not responding to fluids, {}.
