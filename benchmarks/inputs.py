@@ -64,10 +64,10 @@ def note_text(seed, words=500):
     return "\n\n".join(sections)
 
 
-def record(number, observations, note=None):
-    """A patient 26 h into their stay. Each value has a time of its own, and none is ignored."""
+def record(number, observations, note=None, days=1):
+    """A patient 2 h past their last day. Each value has a time of its own, and none is ignored."""
     chance, patient = random.Random(number), f"bench-{number}"
-    start = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=26)
+    start = datetime.now(UTC).replace(microsecond=0) - timedelta(days=days, hours=2)
     about = {"subject": fhir.ref(f"Patient/{patient}")}
     resources = [
         fhir.patient(id=patient),
@@ -77,7 +77,7 @@ def record(number, observations, note=None):
     ]
     weighted = [measure for measure in MEASURES for _ in range(measure.share)]
     for index in range(observations):
-        time = fhir.at(chance.randrange(1, 24 * 3600) / 3600, start)
+        time = fhir.at(chance.randrange(1, days * 24 * 3600) / 3600, start)
         measure = weighted[index % len(weighted)] if index else PEEP
         resources.append(reading(patient, index, measure, time, chance))
     if note:

@@ -65,7 +65,10 @@ class Alternatives(NamedTuple):
     features: list[Features]
 
 
-def alternatives(chart: Chart, features: Features) -> list[Alternatives]:
+def alternatives(
+    chart: Chart, features: Features, measured: Features | None = None
+) -> list[Alternatives]:
+    """Try each group of unread rows. `measured` is reused wherever they add no reading."""
     groups = defaultdict(list)
     for row in chart.unread:
         groups[_GROUPS.get(row.concept, row.concept)].append(row)
@@ -79,7 +82,11 @@ def alternatives(chart: Chart, features: Features) -> list[Alternatives]:
             rows += groups[group]
         if rows:
             settled = _settled_means(chart, rows, features)
-            found.append(Alternatives(rows, [day_one(each) | settled for each in charts[1:]]))
+            tried = [
+                day_one(each, measured=measured if each.readings is chart.readings else None)
+                for each in charts[1:]
+            ]
+            found.append(Alternatives(rows, [each | settled for each in tried]))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -37,12 +38,13 @@ def find_rows(mapper: Mapper) -> dict[str, list[FlowsheetRow]]:
     """By concept name."""
     rows: defaultdict[str, list[FlowsheetRow]] = defaultdict(list)
     codes, latest = mapper.codes, mapper.clock.latest
+    by_code = cache(codes.find)  # thousands of rows share a few dozen codes
     earliest, due = mapper.window.read_since, mapper.window.end
 
     def read(observation: Observation) -> None:
         text = observation.effective_date_time
         for part in parts_of(observation, codes) if observation.component else (observation,):
-            concept = concept_of(part, codes, observation)
+            concept = by_code(part.code) or concept_of(part, codes, observation)
             if concept is None or concept is IGNORED:
                 continue
             time = latest(text) if len(text) > DATE_LENGTH else None

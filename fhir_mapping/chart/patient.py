@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fhir_mapping.chart.build import build_chart
 from fhir_mapping.chart.issues import MappingReport
+from fhir_mapping.chart.timeline import Timeline
 from fhir_mapping.r4.record import Record
 from fhir_mapping.site import Site
 from fhir_mapping.stays.find import StayIssue, as_of, find_stays, stay_issues
@@ -21,6 +22,7 @@ class PatientCharts:
         self.record, self.site, self.now = record, site, now
         self.reports: dict[Stay, MappingReport] = {}
         """What was left out of day 1, for each stay whose chart has been built."""
+        self._timelines: dict[Stay, Timeline] = {}
 
     def __iter__(self) -> Iterator[Chart]:
         return self.charts()
@@ -37,7 +39,12 @@ class PatientCharts:
         return stay_issues(self.record, self.site, self.now if current else None)
 
     def chart(self, stay: Stay, day: int = 1) -> Chart:
-        chart = self._build(stay, as_of(self.record, stay, self.now, day), day)
+        read_at = as_of(self.record, stay, self.now, day)
+        if day == 1:  # as it is usually the only one, it is not worth an index
+            chart = self._build(stay, read_at)
+        else:
+            record = self._timeline(stay).record_for(day)
+            chart = build_chart(record, stay, self.site, None, read_at, day)
         overdue = chart.too_early and self.now >= chart.window.end
         return replace(chart, exported_early=True) if overdue else chart
 
@@ -52,3 +59,8 @@ class PatientCharts:
         if day == 1:
             self.reports[stay] = report
         return build_chart(self.record, stay, self.site, report, read_at, day)
+
+    def _timeline(self, stay: Stay) -> Timeline:
+        if stay not in self._timelines:
+            self._timelines[stay] = Timeline(self.record, stay, self.site)
+        return self._timelines[stay]

@@ -3,7 +3,7 @@
 Scoring and `doctor` both ask here, so what `doctor` reports is what a score does.
 """
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -33,7 +33,7 @@ _NEED_A_UNIT = BLOOD_TESTS - {Variable.INR} | _URINE
 _LOWEST_USUAL = {Variable.MAP: 35, Variable.HEART_RATE: 10, Variable.RESPIRATORY_RATE: 4}
 
 
-class _Fit(Enum):
+class _Fit(IntEnum):
     """How well a value suits a concept."""
 
     NO = auto()
@@ -79,7 +79,7 @@ def _named(part: Valued, codes: CodeTable, whole: Observation | None) -> Concept
     if whole and whole is not part:  # the "Systolic" of a "PA pressure" is no systemic pressure
         name = f"{whole.code.label}, {name}"
     found = names.matches(name)
-    if found and values.as_concept(part):
+    if found and (values.plain_number(part) is not None or values.as_concept(part)):
         judged = {(each.strength, _fit(each.concept, part, codes)): each for each in found[::-1]}
         for pair in filter(judged.get, _BEST_FIRST):
             concept = judged[pair].concept

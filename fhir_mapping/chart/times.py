@@ -14,7 +14,7 @@ from scoring.variables import Variable
 
 AIRWAY_STATES = {"airway", "oxygen_device", "ventilator_mode"}
 """With a period, these describe all of it."""
-_OUTLAST_THE_DAY = CODE_STATUS_QUESTIONS | {"dosing_weight", "weight"}
+OUTLAST_THE_DAY = CODE_STATUS_QUESTIONS | {"dosing_weight", "weight"}
 _IN_DOUBT_IF_UNPLACED = {
     **{name: name for name in (*AIRWAY_STATES, "ventilator_setting", "activity", "crrt")},
     **{name: variable for name, variable in VARIABLES.items() if name not in ("height", "weight")},
@@ -61,7 +61,7 @@ def placed(
         if runs_on and has_time_of_day(text):  # its share of the day counts
             return window.end
     first = mapper.clock.earliest(text)
-    if first > window.end or (time < window.read_since and concept.name not in _OUTLAST_THE_DAY):
+    if first > window.end or (time < window.read_since and concept.name not in OUTLAST_THE_DAY):
         return None
     # A date with no time counts only if it is the day of admission, and only for day 1: any other
     # date may lie outside the window.

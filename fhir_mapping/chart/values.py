@@ -101,6 +101,8 @@ def unit(part: Valued) -> str:
 def as_quantity(part: Valued) -> Quantity | None:
     """Return a number, also one that was sent as text, such as "> 15 mmol/L"."""
     given = part.value_quantity or Quantity()
+    if isinstance(given.value, float):
+        return given
     if (value := plain_number(part)) is not None:
         return Quantity(value, given.comparator, given.unit, given.code)
     written = (given.value if isinstance(given.value, str) else text(part)).strip()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from datetime import datetime
 from typing import TypeVar, cast
 from urllib.parse import unquote
@@ -61,6 +62,7 @@ class Record:
         self._ids_by_url: dict[str, str] = {}
         self._has_retractions: set[type[Resource]] = set()
         self._twins: dict[type[Resource], Twins] = {}
+        self._listed: list[Observation] | None = None
 
     @property
     def patient(self) -> Patient | None:
@@ -99,9 +101,17 @@ class Record:
 
     def all(self, kind: type[R]) -> list[R]:
         """Return those of a type, without any that a copy under another id has withdrawn."""
+        if kind is Observation and self._listed is not None:
+            return cast(list[R], self._listed)
         found = cast(list[R], list(self._resources.get(kind, {}).values()))
         withdrawn = self._twins_of(kind).withdrawn
         return [each for each in found if each.id not in withdrawn] if withdrawn else found
+
+    def listing_only(self, observations: list[Observation]) -> "Record":
+        """Return a view in which `all` gives these Observations. References still find any."""
+        view = copy(self)
+        view._listed = observations
+        return view
 
     def possibly_retracted(self, kind: type[Resource]) -> list[str]:
         """Return the sources of those that such a copy may have withdrawn."""

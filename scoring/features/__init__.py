@@ -18,7 +18,16 @@ from scoring.chart import LOOK_BACK, AdmissionType, Chart, Reading, Sex, Source,
 from scoring.features import bedside, charlson, oxygenation, treatments
 from scoring.variables import Variable
 
-__all__ = ["AUTHORS", "LOOK_BACK", "SERVED", "Conventions", "Features", "day_one", "window"]
+__all__ = [
+    "AUTHORS",
+    "LOOK_BACK",
+    "SERVED",
+    "Conventions",
+    "Features",
+    "day_one",
+    "measurements",
+    "window",
+]
 
 Features: TypeAlias = Mapping[str, Feature]
 _Named: TypeAlias = Iterator[tuple[str, Feature]]
@@ -50,13 +59,12 @@ SERVED = Conventions(intubated_gcs_is_15=False, discharge_codes_count=False)
 AUTHORS = Conventions(intubated_gcs_is_15=True, discharge_codes_count=True)
 
 
-def day_one(chart: Chart, conventions: Conventions = SERVED) -> dict[str, Feature]:
+def day_one(
+    chart: Chart, conventions: Conventions = SERVED, measured: Features | None = None
+) -> dict[str, Feature]:
+    """Return a chart's features. `measured` is its `measurements`, if they are already known."""
     features = dict(_demographics(chart))
-    for variable, readings in chart.readings.items():
-        if variable not in _DERIVED_ELSEWHERE:
-            features.update(_summaries(chart, variable, readings))
-    if "map_min" not in features:
-        features.update(_summaries(chart, Variable.MAP, _mean_pressures(chart), _FROM_CUFF))
+    features.update(measured or measurements(chart))
     features.update(_scales(chart, conventions))
     features.update(oxygenation.pf_ratios(chart))
     features.update(treatments.care(chart))
@@ -68,6 +76,17 @@ def day_one(chart: Chart, conventions: Conventions = SERVED) -> dict[str, Featur
         features.update(treatments.infusions(chart))
     if Source.CONDITIONS not in chart.unsupplied:
         features.update(_diagnoses(chart, conventions))
+    return features
+
+
+def measurements(chart: Chart) -> Features:
+    """Return the summaries of vital signs and results, which depend on the readings alone."""
+    features: dict[str, Feature] = {}
+    for variable, readings in chart.readings.items():
+        if variable not in _DERIVED_ELSEWHERE:
+            features.update(_summaries(chart, variable, readings))
+    if "map_min" not in features:
+        features.update(_summaries(chart, Variable.MAP, _mean_pressures(chart), _FROM_CUFF))
     return features
 
 
