@@ -6,22 +6,32 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from statistics import median_low
 
 from benchmarks import inputs
 from benchmarks.figures import Figure
 
 STAYS, OBSERVATIONS = 300, 1000
 DAY_SECONDS = 24 * 3600
+ROUNDS = 3
+"""The peer parses a third of the lines in each, so that a slow spell falls on both sides."""
+# It is timed on its own lines alone, so it is not charged for starting or for reading the files.
 PARSE_ONLY = """
-import gzip, json, pathlib, sys
+import gzip, itertools, json, pathlib, sys, time
 from fhir.resources.R4B import get_fhir_model_class
+turn, rounds, seconds = int(sys.argv[2]), int(sys.argv[3]), 0
 for path in pathlib.Path(sys.argv[1]).glob("*.ndjson*"):
     model = None
-    for line in gzip.open(path) if path.suffix == ".gz" else path.open("rb"):
+    lines = gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+    for line in itertools.islice(lines, turn, None, rounds):
         model = model or get_fhir_model_class(json.loads(line)["resourceType"])
+        began = time.perf_counter()
         model.model_validate_json(line)
+        seconds += time.perf_counter() - began
+print(seconds)
 """
 # A child's peak memory starts from its parent's, so the parent must be a small one.
 MEASURE = """
@@ -35,20 +45,33 @@ print(time.perf_counter() - began, peak, file=sys.stderr)
 
 def figures(folder, peer):
     small, large = (write_export(folder / str(n), cohort(n)) for n in (STAYS // 10, STAYS))
-    parsing = "fhir.resources parsing them", _run(folder, "-c", PARSE_ONLY, large)[0]
+    commands = {
+        "score": partial(_command, folder, "score", large, STAYS),
+        "batch": partial(_command, folder, "batch", large, STAYS),
+        "score on one core": partial(_command, folder, "score", large, STAYS, "--jobs", "1"),
+    }
+    parsing, runs = _in_turns(folder, large, commands.values())
     work = f"{STAYS} stays of {OBSERVATIONS} Observations in NDJSON"
-    for command in ("score", "batch"):
-        _, little_memory = _command(folder, command, small, STAYS // 10)
-        took, memory = _command(folder, command, large, STAYS)
-        yield Figure(f"{command}: {work}", took, *parsing, 20)
-        yield Figure("Its peak memory", memory, "a tenth of the stays", little_memory, 0.8, "MB")
-    took, _ = _command(folder, "score", large, STAYS, "--jobs", "1")
-    yield Figure(f"score on one core: {work}", took, *parsing, 10)
+    for name, (took, memory), target in zip(commands, runs, (20, 20, 10), strict=True):
+        yield Figure(f"{name}: {work}", took, "fhir.resources parsing them", parsing, target)
+        if name in ("score", "batch"):
+            _, little = _command(folder, name, small, STAYS // 10)
+            yield Figure("Its peak memory", memory, "a tenth of the stays", little, 0.8, "MB")
     yield from _monitored(folder)
     if (real := Path(os.environ.get("ICU_RISK_DATA", ""), "mimic-iv-fhir-demo/fhir")).is_dir():
-        parsing, _ = _run(folder, "-c", PARSE_ONLY, real)
-        took, _ = _median_run(folder, "score", real, "--format", "json")
+        score = partial(_run, folder, "-m", "cds_service", "score", real, "--format", "json")
+        parsing, [(took, _)] = _in_turns(folder, real, [score])
         yield Figure("score: the MIMIC-IV demo on FHIR", took, "fhir.resources", parsing, 20)
+
+
+def _in_turns(folder, export, commands):
+    """Return the peer's seconds for a whole export, and each command's median run."""
+    parsing, rounds = 0, []
+    for turn in range(ROUNDS):
+        rounds.append([command() for command in commands])
+        _run(folder, "-c", PARSE_ONLY, export, str(turn), str(ROUNDS))
+        parsing += float((folder / "printed").read_text())
+    return parsing, [median_low(runs) for runs in zip(*rounds, strict=True)]
 
 
 def _monitored(folder):
@@ -83,16 +106,12 @@ def write_export(folder, resources):
 def _command(folder, command, export, stays, *options):
     results = folder / ("printed" if command == "score" else f"{stays}.ndjson")
     output = ["--format", "json"] if command == "score" else ["--out", results]
-    run = _median_run(folder, command, export, *output, *options)
+    run = _run(folder, "-m", "cds_service", command, export, *output, *options)
     statuses = [
         json.loads(line)["grace_icu"]["status"] for line in results.read_text().splitlines()
     ]
     assert statuses == ["scored"] * stays
     return run
-
-
-def _median_run(folder, *arguments):
-    return sorted(_run(folder, "-m", "cds_service", *arguments) for _ in range(3))[1]
 
 
 def _run(folder, *arguments):

@@ -1,10 +1,11 @@
-"""The phrase reader, the ward list, the store as a cohort and CLIF, each small and large."""
+"""The parts of the product that have no peer, each timed small and large."""
 
 import logging
 import os
 import random
 import time
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -18,6 +19,11 @@ from cds_service.cli import main
 from cds_service.store import SITE, Scope, StoredOutcome, TrackedStay, stay_key
 from fhir_mapping import Site, read_charts
 from fhir_mapping.terminology.answers import answer
+from scoring.assessor import NoNoteModel
+from scoring.chart import DAY
+from scoring.feeds.inputs import INPUTS, Seen, inputs_in
+from scoring.feeds.watch import HISTORY, ReadDay, find_breaks
+from scoring.models import load_assessor
 from tests import resources as fhir
 from tests.cds_service.pages.hospital import hospital_in
 from tests.cds_service.pages.ward_rows import stay_for
@@ -41,8 +47,11 @@ class Timing(NamedTuple):
 def figures(folder, peer=None):
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     yield from _phrases()
+    yield from map(_rows_by_name, (2000, 20_000))
+    yield from map(_daily, (3, 30))
     charts = list(map(_chart, range(DISTINCT_CHARTS)))
     for beds in (20, 500):
+        yield _feed_check(charts, beds)
         yield _ward(folder / f"ward-{beds}", beds)
     for stays in (200, 2000):
         yield _store_as_cohort(folder / f"cohort-{stays}", charts, stays)
@@ -69,10 +78,43 @@ def _phrases():
         yield Timing(f"New phrases of {length} words", len(texts), took)
 
 
+def _patient(resources):
+    entries, now = [{"resource": each} for each in resources], datetime.now(UTC)
+    [patient] = read_charts(fhir.bundle(entry=entries, timestamp=now.isoformat()), Site(), now)
+    return patient
+
+
 def _chart(number):
-    entries, now = [{"resource": r} for r in inputs.record(number, 1000)], datetime.now(UTC)
-    [[chart]] = read_charts(fhir.bundle(entry=entries, timestamp=now.isoformat()), Site(), now)
+    [chart] = _patient(inputs.record(number, 1000))
     return chart
+
+
+def _rows_by_name(rows):
+    patient = _patient(inputs.with_local_codes(inputs.record(0, rows)))
+    [chart] = patient
+    assert len(chart.read_by_name) == len([*inputs.MEASURES, inputs.PEEP])
+    return Timing("Rows known only by name, into a chart", rows, _cpu_seconds(lambda: [*patient]))
+
+
+def _daily(days):
+    patient = _patient(inputs.record(0, 1000 * days, days=days))
+    assessor, assessed = load_assessor(None, NoNoteModel("off")), []
+    took = _cpu_seconds(lambda: assessed.extend(map(assessor.assess, patient.charts(daily=True))))
+    assert len(assessed) == days
+    return Timing("Days of one stay, each of 1,000 Observations, scored as --daily", days, took)
+
+
+def _feed_check(charts, beds):
+    """Each bed has a day for every day that the check looks back on, and they end at all hours."""
+    now, chance, read = datetime.now(UTC), random.Random(0), []
+    seen = [(chart.window.end, inputs_in(chart)) for chart in charts]
+    for bed, day in product(range(beds), range(HISTORY.days)):
+        charted, found = chance.choice(seen)
+        end = now - (day + bed / beds) * DAY
+        moved = {key: Seen(value, last + (end - charted)) for key, (value, last) in found.items()}
+        read.append(ReadDay((bed, day // 4), end, end, moved))
+    took = _cpu_seconds(lambda: find_breaks(read, list(INPUTS), [], now))
+    return Timing("Beds in the hourly check of feeds, with a month of days each", beds, took)
 
 
 def _admit(hospital, charts, count):

@@ -1,12 +1,12 @@
 """Whole signed hooks over HTTP, against a real server process with its default models and store."""
 
-import json
-import subprocess
 import sys
 import time
 from base64 import b64encode
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median, quantiles
+from subprocess import PIPE, Popen
 
 import requests
 
@@ -18,8 +18,8 @@ OBSERVATIONS = 2000
 SPECIFICATION = "the wait that CDS Hooks allows", 0.5
 SERVER_DELAY_MS = 50
 NOTE = inputs.note_text(0)
-ROUNDS = 3
-"""We and each peer take turns, so that a slow spell of the machine falls on both."""
+ROUNDS, HOOKS_A_ROUND = 21, 10
+"""Each side's turn lasts under a second, so that a slow spell of the machine falls on both."""
 
 
 def figures(folder, peer):
@@ -47,11 +47,14 @@ def _prefetched(hook, client, folder, peer):
 
     peers = {"HealthChain": peer} if peer else {}
     peers["fhir.resources"] = sys.executable
+    (request := folder / "request.json").write_bytes(body)
     ours, theirs = [], {library: [] for library in peers}
-    for _ in range(ROUNDS):
-        ours += timed(body, 70)
-        for library, python in peers.items():
-            theirs[library] += _peer_seconds(python, library, folder, body)
+    with ExitStack() as stack:
+        parsers = {name: stack.enter_context(_peer(peers[name], name, request)) for name in peers}
+        for _ in range(ROUNDS):
+            ours += timed(body, HOOKS_A_ROUND)
+            for library, parse in parsers.items():
+                theirs[library].append(parse())
     assert not client.fhir.requests_seen(), "the prefetch left something to be fetched"
     usual = median(ours)
     work = f"A hook with {OBSERVATIONS} Observations ({len(body) / 1e6:.1f} MB), its note known"
@@ -65,6 +68,11 @@ def _prefetched(hook, client, folder, peer):
     pages = [seconds(_open_explanation, cards) for _, cards in answers]
     yield Figure("Its explanation page with the note, the slowest", max(pages), *SPECIFICATION, 1)
     yield Figure("The same page, the median", median(pages), *SPECIFICATION, 1)
+
+    named = client.prefetched(inputs.with_local_codes(inputs.record(3, OBSERVATIONS, NOTE)))
+    turns = [(*timed(named, 1), *timed(body, 1)) for _ in range(15)]
+    by_name, by_code = map(median, zip(*turns, strict=True))
+    yield Figure("A usual hook, every row known by name", by_name, "twice by code", 2 * by_code, 1)
 
     yield _fetched(hook, client)  # before the large chart, which slows the FHIR server's searches
 
@@ -104,9 +112,17 @@ def _fetched(hook, client):
     return Figure(work, ours, f"its {len(urls)} requests in turn", in_turn, 3)
 
 
-def _peer_seconds(python, library, folder, body):
-    (path := folder / "request.json").write_bytes(body)
-    command = [python, Path(__file__).with_name("peer.py"), library, path]
-    result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert result["values"] == OBSERVATIONS
-    return result["seconds"]
+@contextmanager
+def _peer(python, library, request):
+    """Yield a function that has the library parse the request once, and returns its seconds."""
+    command = [python, Path(__file__).with_name("peer.py"), library, request]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+
+        def parse():
+            print(file=process.stdin, flush=True)
+            found, took = process.stdout.readline().split()
+            assert int(found) == OBSERVATIONS
+            return float(took)
+
+        parse()  # so that it has started before anything is timed
+        yield parse

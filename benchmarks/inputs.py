@@ -110,6 +110,16 @@ def reading(patient, index, measure, time, chance):
     )
 
 
+def with_local_codes(resources):
+    """Return a record whose Observations can be known only by their names."""
+    return [
+        each | {"code": fhir.coded("urn:example:rows", "row", each["code"]["text"])}
+        if each["resourceType"] == "Observation"
+        else each
+        for each in resources
+    ]
+
+
 def monitored(seconds):
     """Yield a usual record, and six of a monitor's vital signs at each of its first seconds."""
     chance, usual = random.Random(0), record(0, 200)

@@ -1,5 +1,6 @@
-"""Another library parsing a hook request and reading its values, in a process of its own."""
+"""Another library parsing a hook request and reading its values, once for each line of input."""
 
+import gc
 import json
 import sys
 import time
@@ -32,9 +33,10 @@ def values(resources):
 
 if __name__ == "__main__":
     parse = {"HealthChain": healthchain, "fhir.resources": fhir_resources}[sys.argv[1]]
-    body, seconds = Path(sys.argv[2]).read_bytes(), []
-    for _ in range(5):
+    body = Path(sys.argv[2]).read_bytes()
+    values(parse(json.loads(body)))
+    gc.freeze()  # as our server does, or a parse now and then pays for walking every library
+    for _ in sys.stdin:
         began = time.perf_counter()
         found = values(parse(json.loads(body)))
-        seconds.append(time.perf_counter() - began)
-    print(json.dumps({"values": len(found), "seconds": seconds[1:]}))
+        print(len(found), time.perf_counter() - began, flush=True)
