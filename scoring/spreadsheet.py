@@ -16,6 +16,7 @@ from scoring.errors import InputError
 SEPARATORS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Those of Excel and PowerShell. Given a free choice, a short file with "°C" is read as Chinese."""
+_TOTAL = re.compile(r"(grand |sub-?)?totals?( (patients|stays|beds|rows))?[\W\d]*", re.IGNORECASE)
 
 
 class CsvRow(dict[str, str]):
@@ -26,6 +27,15 @@ class CsvRow(dict[str, str]):
 
     def __missing__(self, column: str) -> str:
         return ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.values() if cell]
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it is a report's sum. Its count can stand in any column, even that of the ids."""
+        return any(map(_TOTAL.fullmatch, self.filled[:1]))
 
 
 def column_name(heading: str) -> str:

@@ -38,7 +38,7 @@ Parameters: TypeAlias = Mapping[str, str | Sequence[str]]
 """A list repeats its parameter, as the two bounds of `date` do."""
 
 # Wider than FHIR's own rule, because Epic's ids can be longer than 64 characters.
-_ID = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,256}")
+FHIR_ID = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,256}")
 
 
 class FhirClient:
@@ -239,7 +239,7 @@ class FhirClient:
 
 def checked_id(resource_id: str) -> str:
     """Anything else could change a path, or widen a search to other patients with a comma."""
-    if not _ID.fullmatch(resource_id):
+    if not FHIR_ID.fullmatch(resource_id):
         raise OutsideBaseError("an id is not a FHIR id")
     return resource_id
 

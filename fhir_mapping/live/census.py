@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fhir_mapping.client import FhirClient
+from fhir_mapping.client import FHIR_ID, FhirClient
 from fhir_mapping.errors import FhirError, IncompleteError, RefusedError, RejectedError
 from fhir_mapping.live import references
 from fhir_mapping.live.record_numbers import find_by_record_number
@@ -21,7 +21,7 @@ from fhir_mapping.r4.resources import Clinical, Encounter, Group, List, Location
 from fhir_mapping.site import Site
 from fhir_mapping.stays.icu_units import may_be_in_icu, unmatched_units
 from scoring.errors import InputError
-from scoring.spreadsheet import read_rows
+from scoring.spreadsheet import CsvRow, read_rows
 
 SEARCH = "encounters"
 _LISTED = "listed"
@@ -75,8 +75,8 @@ def in_icu_since(time: datetime, client: FhirClient, site: Site) -> set[str]:
 def _read_file(
     path: Path, client: FhirClient, mrn_system: str | None, known: Mapping[str, str]
 ) -> Census:
-    rows = read_rows(path, [("patient_id", *_MRN_COLUMNS)])
-    patients = {row["patient_id"].removeprefix("Patient/") for row in rows} - {""}
+    rows = [row for row in read_rows(path, [("patient_id", *_MRN_COLUMNS)]) if not row.is_total]
+    patients, skipped = _patient_ids([row for row in rows if row["patient_id"]])
     numbers = {
         row[column]: row.where
         for row in rows
@@ -84,9 +84,23 @@ def _read_file(
         if row[column] and not row["patient_id"]
     }
     if rows and not (patients or numbers):
-        raise InputError(f"{path}: no row has a patient_id or an mrn")
+        raise InputError(skipped[0] if skipped else f"{path}: no row has a patient_id or an mrn")
     found, warnings = find_by_record_number(client, numbers, mrn_system, known)
-    return Census(found | dict.fromkeys(patients, _LISTED), warnings)
+    return Census(found | dict.fromkeys(patients, _LISTED), (*skipped, *warnings))
+
+
+def _patient_ids(rows: list[CsvRow]) -> tuple[set[str], list[str]]:
+    """Return the ids, and a warning for each row that has other text there, such as a title."""
+    ids = [row["patient_id"].removeprefix("Patient/") for row in rows]
+    has_numbered_ids = any(FHIR_ID.fullmatch(each) and not each.isalpha() for each in ids)
+    patients, warnings = set(), []
+    for row, text in zip(rows, ids, strict=True):
+        is_title = has_numbered_ids and text.isalpha() and len(row.filled) == 1
+        if FHIR_ID.fullmatch(text) and not is_title:
+            patients.add(text)
+        else:
+            warnings.append(f"the patient_id at {row.where} is not a FHIR id")
+    return patients, warnings
 
 
 def _named(client: FhirClient, items: list[Reference], known: Mapping[str, str]) -> Census:

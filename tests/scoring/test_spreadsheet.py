@@ -78,6 +78,41 @@ def test_a_header_that_is_repeated_names_no_patient(saved):
     assert read_rows(saved("mrn\n1\n\nmrn\n2\n"), ["mrn"]) == [{"mrn": "1"}, {"mrn": "2"}]
 
 
+def listed(path):
+    return census.read(str(path), FhirClient("http://127.0.0.1:9"), Site())
+
+
+@pytest.mark.parametrize("kind", ["census", "registry"])
+@pytest.mark.parametrize("total", ["Total", "TOTAL:,3", "Grand total,1", "Total patients: 3"])
+def test_a_total_names_no_patient(saved, kind, total):
+    text, read = FILES[kind]
+    assert read(saved(f"{text}{total}\n")) == read(saved(text))
+
+
+def test_the_count_of_a_total_is_no_id_and_a_total_hip_is_no_total(saved):
+    text = "reason,patient_id\nTotal hip replacement,7\nSepsis,8\nTotal,2\n"
+    found = listed(saved(text))
+    assert (found.listings.keys(), found.warnings) == ({"7", "8"}, ())
+
+
+@pytest.mark.parametrize("title", ["SICU", "Surgical ICU", "Printed 02/01/2027,page 1"])
+def test_a_title_among_the_ids_is_skipped_with_its_line(saved, title):
+    path = saved(f"patient_id,name\np1,Ann\n{title}\np2,\nabc,Bob\n")
+    found = listed(path)
+    assert found.listings.keys() == {"p1", "p2", "abc"}
+    assert found.warnings == (f"the patient_id at {path}, line 3 is not a FHIR id",)
+
+
+def test_a_census_with_no_id_at_all_is_no_empty_ward(saved):
+    with pytest.raises(InputError, match="line 2 is not a FHIR id"):
+        listed(saved("patient_id\nAnn Smith\n"))
+
+
+def test_a_title_in_a_registry_is_no_stay(saved):
+    rows = Registry.read(saved("mrn,died_in_hospital\nMICU\n1,yes\nSurgical ICU,\n2,no\n")).rows
+    assert [row["mrn"] for row in rows] == ["1", "2"]
+
+
 def test_a_workbook_is_not_taken_for_text(saved):
     with pytest.raises(InputError, match="a workbook as CSV"):
         read_rows(saved("PK\x03\x04\x81\x8d\x90\x00", "latin-1"), ["mrn"])

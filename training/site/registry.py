@@ -38,7 +38,8 @@ class Registry:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        rows = read_rows(path, [DIED])
+        # A row of one cell is a title, or else gives no stay an outcome.
+        rows = [row for row in read_rows(path, [DIED]) if len(row.filled) > 1 and not row.is_total]
         key = next((key for key in KEYS if any(row[key] for row in rows)), None)
         if key is None:
             raise InputError(f"{path}: no column names the stays; give one of {', '.join(KEYS)}")
