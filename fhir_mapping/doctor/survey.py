@@ -33,6 +33,8 @@ from scoring.risks import RISKS
 LOWEST_RATIO = 1 / 3
 """ICUs differ widely, so an input is too rare only below this part of the open data's share."""
 _RESOURCE_ID = re.compile(r"\b([A-Z][a-z]\w+)/[\w.-]+")
+_QUOTED_ROWS = re.compile(r" \(could not be read: .*\)")
+"""They differ from stay to stay, and would give each stay a line of its own."""
 
 
 def survey(
@@ -123,7 +125,7 @@ class _Tally:
         for risk in RISKS:
             score = risk.score_in(assessment)
             outcome = _unnamed(score.reason) if isinstance(score, Unscored) else "scored"
-            self.outcomes[risk.model][outcome] += 1
+            self.outcomes[risk.model][_QUOTED_ROWS.sub("", outcome)] += 1
 
     def _add_doubts(self, chart: Chart, seen: list[Sighting]) -> None:
         """Find the effect of each cause of doubt, and of each row that the map could settle."""

@@ -93,6 +93,8 @@ def _inputs(report: SiteReport, site: Site) -> Iterator[Step]:
         mend = f"Without it: {input_.if_missing}. Look for its rows in the map."
         if each.comparison.finding is Finding.SHIFTED:
             mend = "Check its unit and its codes. If they are right, list it in unchecked_inputs."
+        elif _has_candidate(each, report):
+            mend = f"Without it: {input_.if_missing}. The rows under To decide may hold it."
         elif alike := [row.display for row in report.unmapped if _is_named_like(row, input_)]:
             mend += f" These are named like it: {_some(alike)}."
         yield Step(f"{found}. {mend}")
@@ -135,20 +137,32 @@ def _doubts(report: SiteReport, site: Site) -> Iterator[Step]:
             mend = _FEED_FAULTS[DropReason(each.why)]
             text = f"{each.concept} is in doubt for {_stays_of(each.stays)} ({each.why}): {mend}."
             yield Step(text, needed=each.stays > TOLERATED * report.stays)
-    sources = [each.comparison for each in report.coverage if each.key in list(Source)]
-    all_arrive = all(
-        each.finding is Finding.USUAL and each.sample.share >= NEAR_USUAL * each.reference.share
-        for each in sources
-    )
-    if all_arrive and any(each.why == NOT_SEEN for each in report.in_doubt):
-        text = (
-            "Ventilation, urine, diagnoses and vasopressors all arrive, yet a chart with none gets "
-            "a range. If your EHR always sends them, say so:"
-        )
-        yield Step(text, _toml("unsupplied", site.unsupplied), needed=False)
+    if any(each.why == NOT_SEEN for each in report.in_doubt):
+        yield from _silence(report, site)
     if report.unmapped_conditions:
         text = "List local diagnosis codes under [site.value_sets], or send ICD or SNOMED CT codes."
         yield Step(text, needed=False)
+
+
+def _silence(report: SiteReport, site: Site) -> Iterator[Step]:
+    """Say whether a chart with no sign of a source may be taken to have none."""
+    sources = [each for each in report.coverage if each.key in list(Source)]
+    if any(each.comparison.finding is not Finding.USUAL for each in sources):
+        return
+    text = "Ventilation, urine, diagnoses and vasopressors all arrive, yet a chart with none gets "
+    if scarce := [
+        INPUTS[each.key].label
+        for each in sources
+        if each.comparison.sample.share < NEAR_USUAL * each.comparison.reference.share
+    ]:
+        text += (
+            f"a range. Fewer stays have {_some(scarce)} than in the open ICU data, so check some "
+            "charts in the EHR. Set unsupplied only if what is missing here is missing there too."
+        )
+        yield Step(text, needed=False)
+    else:
+        text += "a range. If your EHR always sends them, say so:"
+        yield Step(text, _toml("unsupplied", site.unsupplied), needed=False)
 
 
 def _settings(report: SiteReport) -> Iterator[Step]:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from cds_service.cli import main
 from fhir_mapping.doctor.map_rows import NEEDS_A_UNIT
 from tests import local_names
+from tests import resources as fhir
 
 pytestmark = pytest.mark.integration
 
@@ -117,3 +118,27 @@ def test_inputs_under_meaningless_names_or_in_a_wrong_unit_are_named(coded, tmp_
     assert '"Medcal ICU" in pilot.units matches nothing' in said
     assert ["code_map", "0042"] in [[*each.values()][:2] for each in report["unmatched_settings"]]
     assert all(step["setting"] != "unsupplied = []" for step in report["steps"])
+
+
+def test_an_undecided_vital_sign_is_one_outcome_and_no_alarm_is_offered_for_it(coded, tmp_path):
+    names = local_names.read_names() | {"220045": "HR (monitor) R IP"}
+    report = Hospital(tmp_path, coded, names).doctor()
+    [stays] = (n for why, n in report["outcomes"]["GRACE-ICU"].items() if "heart rate" in why)
+    assert stays > 5
+    [step] = (s["text"] for s in report["steps"] if s["text"].startswith("Heart rate was found"))
+    assert step.endswith("The rows under To decide may hold it.")
+
+
+def test_a_source_that_few_stays_have_is_named_and_not_declared(coded, tmp_path):
+    patients = sorted(each["id"] for each in coded if each["resourceType"] == "Patient")
+    about = [{"subject": {"reference": f"Patient/{each}"}} for each in patients[::2]]
+    asthma = fhir.coded("http://hl7.org/fhir/sid/icd-10-cm", "J45.909")
+    problems = [
+        fhir.resource("Condition", id=f"c{n}", code=asthma, recordedDate="2000-01-01", **subject)
+        for n, subject in enumerate(about)
+    ]
+    others = [each for each in coded if each["resourceType"] != "Condition"]
+    steps = Hospital(tmp_path, [*others, *problems], None).doctor()["steps"]
+    [step] = (each for each in steps if "all arrive" in each["text"])
+    assert 'Fewer stays have "Conditions"' in step["text"]
+    assert not step["setting"]
