@@ -7,13 +7,14 @@ from uuid import NAMESPACE_OID, uuid5
 
 from msgspec.structs import replace
 
-from cds_service.cards import text, wording
+from cds_service.cards import text
 from cds_service.cards.structs import Card, CardCoding, CardLink, CardSource
 from cds_service.cards.suggestions import suggest
 from cds_service.settings.cards import CardSettings, Consult
 from cds_service.shown import CHANGE_THAT_MATTERS, Estimate, Shown
 from scoring.assessment import Status, Unscored
 from scoring.risks import RISKS, Risk
+from scoring.wording import figures
 
 _TOPICS = "urn:icu-risk:topic"
 # Cards without a number have their own topic, so that dismissing "too early" does not hide the
@@ -114,7 +115,7 @@ def _uuid(viewing: str | None, *gist: object) -> str | None:
 
 def _gist(estimate: Estimate) -> tuple[str, int, bool, bool]:
     """Return what a reader has taken in by dismissing a card."""
-    percent = wording.in_hundred(estimate.score.risk)
+    percent = figures.in_hundred(estimate.score.risk)
     return estimate.risk.key, percent, estimate.is_high, bool(estimate.qualifier)
 
 

@@ -4,11 +4,18 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from cds_service.cards import wording
 from cds_service.shown import Estimate
 from scoring.assessment import Assessment, Cause, Status, Unscored
 from scoring.risks import Risk
-from scoring.wording.text import Remark
+from scoring.wording import figures
+from scoring.wording.text import (
+    EXTENSION,
+    JUDGEMENT,
+    NO_DRIVERS,
+    NOT_CALIBRATED,
+    Remark,
+    unread_remarks,
+)
 
 SUMMARY_LIMIT = 139
 MOST_WORDS = 60
@@ -27,7 +34,7 @@ _FAILED = "the record could not be read or scored", "Open the chart again to ret
 
 def summary(estimate: Estimate) -> str:
     """Many users read only this line, so it has the day and any doubt that matters."""
-    risk, earlier = wording.percent(estimate.score.risk), estimate.since_day_one
+    risk, earlier = figures.percent(estimate.score.risk), estimate.since_day_one
     day = f"ICU day {estimate.day}{', not updated since' if estimate.not_updated else ''}"
     doubt = f", but {estimate.qualifier}" if estimate.qualifier else ""
     when = "; ".join(filter(None, [day, earlier]))
@@ -41,9 +48,9 @@ def detail(estimate: Estimate, outside: Sequence[str]) -> str:
     """
     drivers, remarks = estimate.text.drivers, _remarks(estimate)
     safety = [
-        wording.EXTENSION if estimate.day > 1 else "",
-        "" if estimate.score.calibrated else wording.NOT_CALIBRATED,
-        wording.JUDGEMENT,
+        EXTENSION if estimate.day > 1 else "",
+        "" if estimate.score.calibrated else NOT_CALIBRATED,
+        JUDGEMENT,
     ]
     ending = [
         escaped(" ".join([*estimate.text.cautions, *outside])),
@@ -51,7 +58,7 @@ def detail(estimate: Estimate, outside: Sequence[str]) -> str:
     ]
     bodies = (
         _paragraphs(
-            _drivers(drivers[:named]) or ("" if drivers or remarks else wording.NO_DRIVERS),
+            _drivers(drivers[:named]) or ("" if drivers or remarks else NO_DRIVERS),
             *map(_headed, remarks[:kept]),
             "**More cautions** in the explanation." if remarks[kept:] else "",
             *ending,
@@ -68,14 +75,14 @@ def no_number(
     """Return the first line and the body of the one card for all the risks that have no number."""
     (risk, first), due = next(iter(failed.items())), day.stay.due
     if first.status is Status.TOO_EARLY:
-        when = f"{wording.clock(due, now)} ({wording.relative(due, now)})"
+        when = f"{figures.clock(due, now)} ({figures.relative(due, now)})"
         said = escaped(" ".join(["It needs the first 24 h in ICU.", *outside]))
         return f"Too early for an ICU risk estimate: due {when}", said
     cause, advice = _NO_NUMBER.get(first.cause, _FAILED)
     ending = " ".join(["This does not mean that the risk is low.", advice, *outside])
-    reasons = " ".join(dict.fromkeys(wording.sentence(why.reason) for why in failed.values()))
+    reasons = " ".join(dict.fromkeys(figures.sentence(why.reason) for why in failed.values()))
     others = [row for row in day.unread if f'"{row.text}"' not in reasons]
-    words = " ".join([reasons, *map(str, wording.unread_remarks(others, MOST_QUOTED))]).split()
+    words = " ".join([reasons, *map(str, unread_remarks(others, MOST_QUOTED))]).split()
     room = MOST_WORDS - word_count(ending)
     said = " ".join(words[:room]) + ("…" if words[room:] else "")
     subject = "ICU risk" if len(failed) > 1 else risk.subject
@@ -99,7 +106,7 @@ def one_line(summary: str) -> str:
 def _remarks(estimate: Estimate) -> list[Remark]:
     """Return what could change a decision for this patient, with the gravest first."""
     text = estimate.text
-    doubts = wording.unread_remarks(text.unread, MOST_QUOTED)
+    doubts = unread_remarks(text.unread, MOST_QUOTED)
     # A gap for which the model gives no range may hide a high risk, unless the card warns anyway.
     gaps_matter = estimate.is_wide or not (text.range_covers_gaps or estimate.is_high)
     doubts += text.not_found(MOST_GAPS) if gaps_matter else []

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
-from cds_service.cards import Card, wording
+from cds_service.cards import Card
 from cds_service.cards.build import OVERRIDE_REASONS
 from cds_service.demo.cases import cases
 from cds_service.demo.client import USERS, DemoClient
@@ -17,6 +17,7 @@ from cds_service.pages import access, sessions
 from cds_service.pages.layout import address, page_blueprint
 from cds_service.service import current_service
 from scoring.chart import Stay
+from scoring.wording import figures
 
 blueprint = page_blueprint(
     "demo", __name__, url_prefix="/demo", template_folder="templates", static_folder="static"
@@ -114,7 +115,7 @@ def _responses(patient: str, user: str) -> list[CardResponse]:
             orders = [s.label for s in card.suggestions if s.uuid in given.suggestions]
             reasons = [r.display for r in card.override_reasons if r.code == given.reason]
             done = "Order drafted" if orders else "Card dismissed"
-            what = wording.sentence(": ".join([done, *map(wording.in_sentence, orders + reasons)]))
+            what = figures.sentence(": ".join([done, *map(figures.in_sentence, orders + reasons)]))
             responses.append(
                 CardResponse(given.at, card.source.topic.display, what, given.suggestions)
             )

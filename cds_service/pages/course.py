@@ -3,11 +3,11 @@
 from math import ceil
 from typing import NamedTuple
 
-from cds_service.cards import wording
 from cds_service.pages.scale import Scale, Tick
 from cds_service.pages.stay_view import StayView
 from cds_service.shown import Estimate
 from scoring.risks import Risk
+from scoring.wording import figures
 
 HEADROOM = 0.05
 
@@ -52,5 +52,5 @@ def _plot(stay: StayView, latest: Estimate) -> CoursePlot:
             for each in estimates
         },
         levels=[Tick(up.at(level), f"{level:.0%}") for level in (0, top)],
-        warning=Tick(up.at(latest.warning_level), wording.percent(latest.warning_level)),
+        warning=Tick(up.at(latest.warning_level), figures.percent(latest.warning_level)),
     )

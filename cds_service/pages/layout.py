@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +11,6 @@ from flask import Blueprint, Flask, Response, g, render_template, request, url_f
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import Forbidden, HTTPException, ServiceUnavailable
 
-from cds_service.cards import wording
 from cds_service.pages import access, sessions
 from cds_service.pages.sources import part_label
 from cds_service.service import current_service
@@ -18,12 +18,16 @@ from cds_service.settings import Settings
 from cds_service.store import StoreError
 from fhir_mapping.errors import FhirError
 from scoring.chart import Stay
+from scoring.grace import wording
 from scoring.risks import RISKS
+from scoring.wording import figures, text
 
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'"
 )
+WORDS = SimpleNamespace(**(vars(figures) | vars(text) | vars(wording)))
+"""Templates word things with the same functions as the cards."""
 
 
 def install(app: Flask) -> None:
@@ -38,7 +42,7 @@ def install(app: Flask) -> None:
     )
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.globals.update(address=address, words=wording, settings=settings, risks=RISKS)
+    app.jinja_env.globals.update(address=address, words=WORDS, settings=settings, risks=RISKS)
     app.jinja_env.filters.update(name=_name, bed=_bed, part_label=part_label, minus=_with_minus)
     app.context_processor(_frame)
     app.register_blueprint(
@@ -107,7 +111,7 @@ def _protect(response: Response) -> Response:
 
 def error_page(error: Exception) -> Response:
     if not isinstance(error, HTTPException):
-        error = ServiceUnavailable(f"{wording.sentence(str(error))} Try again in a moment.")
+        error = ServiceUnavailable(f"{figures.sentence(str(error))} Try again in a moment.")
     page = render_template("pages/error.html", message=error.description)
     return _protect(Response(page, error.code or 500))
 

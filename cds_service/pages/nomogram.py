@@ -3,11 +3,12 @@
 from math import ceil, inf
 from typing import NamedTuple
 
-from cds_service.cards import wording
 from cds_service.pages.scale import Scale, Tick
 from scoring.assessment import GraceInput, GraceScore
+from scoring.grace import wording
 from scoring.grace.model import AXES, PAPER_CUT_OFF, Nomogram, Term
 from scoring.logistic import logit
+from scoring.wording import figures
 
 ROOM_FOR_LABELS = 5
 RISK_TICKS = (0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
@@ -76,7 +77,7 @@ def total(score: GraceScore, model: Nomogram) -> NomogramTotal:
     )
     return NomogramTotal(
         points=[tick for tick in points if 0 < tick.at < 100],
-        risks=[Tick(LOG_ODDS.at(logit(risk)), wording.percent(risk)) for risk in RISK_TICKS],
+        risks=[Tick(LOG_ODDS.at(logit(risk)), figures.percent(risk)) for risk in RISK_TICKS],
         cut_off=LOG_ODDS.at(logit(PAPER_CUT_OFF)),
         patient=LOG_ODDS.at(model.intercept + model.slope * score.points),
     )

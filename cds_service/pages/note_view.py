@@ -8,10 +8,10 @@ from itertools import groupby
 from math import ceil, copysign
 from typing import NamedTuple
 
-from cds_service.cards.wording import note_has_weight
 from cds_service.service import Service
 from scoring.assessment import Assessment, GraceScore, NoteModelKind
 from scoring.chart import Chart, Section
+from scoring.grace.wording import note_has_weight
 from scoring.notes.attributions import AttributedWord, WordAttributions
 from scoring.notes.model import ClassifierModel
 

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from cds_service.cards import wording
 from cds_service.pages import bands
 from cds_service.pages.trends import MORTALITY_INPUTS, STATISTICS, day_readings, trends
 from scoring.assessment import Assessment, Basis, Feature, GraceScore, PlosScore, SeverityScore
 from scoring.chart import Chart, Episode, Reading, Stay
 from scoring.features import Features, day_one
 from scoring.grace.model import AXES
+from scoring.grace.wording import value_used
 from scoring.risks import MORTALITY, PROLONGED_STAY
 from scoring.variables import VERBAL_UNTESTABLE, Variable
+from scoring.wording import figures
 
 MOST_LISTED = 6
 """More readings of one variable than this are named by a link to its table."""
@@ -94,7 +95,7 @@ class _Tracer:
 
     def mortality(self, score: GraceScore) -> Iterator[TracedInput]:
         for name, used in score.inputs.items():
-            said, status = wording.value_used(name, score)
+            said, status = value_used(name, score)
             value = f"{said} ({status})" if status else said
             if name == "note_score" and score.note.reason_label:
                 value += f", which scores {used.value:.2f}"
@@ -108,7 +109,7 @@ class _Tracer:
             values = [_said(name, self.features[name], part) for name in names]
             if part == "admission" and points is not None:
                 values = [bands.ADMISSIONS[points]]
-            earned = "not measured" if points is None else wording.counted(points, "point")
+            earned = "not measured" if points is None else figures.counted(points, "point")
             said = "; ".join(dict.fromkeys(filter(None, values)))
             traced = self.of(part_label(part), f"{earned}: {said}" if said else earned, names)
             scales = [
@@ -143,7 +144,7 @@ class _Tracer:
 def _abridged(variable: Variable | None, entries: list[Entry]) -> list[Entry]:
     if variable is None or len(entries) <= MOST_LISTED:
         return entries
-    what = f"{len(entries)} readings of {wording.in_sentence(variable.label)}"
+    what = f"{len(entries)} readings of {figures.in_sentence(variable.label)}"
     return [Entry(what, "", entries[0].time, entries[-1].time, variable)]
 
 
@@ -151,9 +152,9 @@ def _said(name: str, feature: Feature, part: str) -> str:
     """Word a part's feature by its name, as in "lowest 52". What did not happen is left out."""
     measure, _, suffix = name.removeprefix("icu_").rpartition("_")
     if suffix in STATISTICS:
-        what = "" if measure == part else f" {wording.in_sentence(part_label(measure))}"
+        what = "" if measure == part else f" {figures.in_sentence(part_label(measure))}"
         return f"{STATISTICS[suffix]}{what} {feature.value:.4g}"
-    label = wording.in_sentence(part_label(name.removeprefix("has_").removeprefix("saps_")))
+    label = figures.in_sentence(part_label(name.removeprefix("has_").removeprefix("saps_")))
     return {0.0: "", 1.0: label}.get(feature.value, f"{label} {feature.value:.5g}")
 
 

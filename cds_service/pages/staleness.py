@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from cds_service.cards import wording
 from cds_service.store import SITE, AssessmentRevision, Transaction, stay_key
 from scoring.assessment import Unscored
 from scoring.chart import Stay
 from scoring.code_status import unread_reason
 from scoring.risks import RISKS
+from scoring.wording import figures
 
 
 class Staleness(NamedTuple):
@@ -77,6 +77,6 @@ def _says(saved: AssessmentRevision) -> list[object]:
             said.append(score)
         else:
             text = risk.describe(score, assessment.stay, assessment.unread)
-            said.append((wording.percent(score.risk), text.drivers, text.caveats, score.calibrated))
+            said.append((figures.percent(score.risk), text.drivers, text.caveats, score.calibrated))
             said.append(text.note)
     return said

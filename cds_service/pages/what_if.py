@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cds_service.cards import wording
 from cds_service.pages import nomogram
 from cds_service.pages.layout import local_now
 from cds_service.service import Service
@@ -17,6 +16,7 @@ from scoring.features import Features, bedside, day_one
 from scoring.grace.inputs import REQUIRED
 from scoring.notes.reasons import REASONS, Reason
 from scoring.risks import MORTALITY
+from scoring.wording import figures
 
 REASON = "reason"
 LONGEST_ENTRY = 40
@@ -173,7 +173,7 @@ def _read(
         elif field.extreme and field.name in not_understood and field.name in features:
             # The entry stands for the unread rows, so the readable ones still count.
             values[field.name] = used = field.extreme(number, features[field.name].value)
-            label = wording.in_sentence(field.label)
+            label = figures.in_sentence(field.label)
             entered.append(f"{field.unread_label}: {field.show(number)}, so {label} {used:g}")
         else:
             values[field.name] = number

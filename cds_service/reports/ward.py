@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cds_service.cards import wording
 from cds_service.settings.cards import CardSettings
 from cds_service.shown import Estimate, Shown, what_to_show
 from cds_service.store import Bed
@@ -14,6 +13,7 @@ from cds_service.store.ward import CHECK_EVERY, OVERDUE, READ_EVERY
 from scoring.assessment import Cause, RiskScore, SeverityScore, Status, Unscored
 from scoring.assessor import Assessor
 from scoring.risks import RISKS, Risk
+from scoring.wording import figures
 
 NO_NUMBER = {
     Status.TOO_EARLY: "Too early",
@@ -113,7 +113,7 @@ def _risk_cell(estimate: Estimate | Unscored) -> Cell:
     if isinstance(latest, Unscored):
         remarks.append(_no_number(latest).remark)
     return Cell(
-        wording.percent(estimate.score.risk),
+        figures.percent(estimate.score.risk),
         estimate.score.risk,
         estimate.day,
         estimate.is_high,

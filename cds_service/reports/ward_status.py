@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from cds_service.cards import wording
 from cds_service.reports.ward import WardRow
 from cds_service.store.ward import CensusState
+from scoring.wording import figures
 
 MOST_CAUSES = 4
 NO_CENSUS = "the scheduler has not run for this EHR"
@@ -20,7 +20,7 @@ class ListStatus(NamedTuple):
     """A sentence for whoever runs the service, which may quote a server or a parser."""
 
     def __str__(self) -> str:
-        return " ".join([*map(wording.sentence, self.facts), *self.warnings, self.causes]).strip()
+        return " ".join([*map(figures.sentence, self.facts), *self.warnings, self.causes]).strip()
 
 
 def list_status(
@@ -40,19 +40,19 @@ def list_status(
     census = census or CensusState(
         read_at=None, due_at=now, problem=NO_CENSUS, listed=0, waiting=0, unread=0, warnings=()
     )
-    facts = [wording.counted(len(rows), "patient")]
+    facts = [figures.counted(len(rows), "patient")]
     if refused:
         facts.append(f"{refused} more that the EHR does not let you see")
     if outside_pilot:
         facts.append(f"{outside_pilot} more outside the pilot")
     if census.read_at:
         read = "Census last read" if census.problem else "Census read"
-        facts.append(f"{read} {wording.clock(census.read_at, now)}")
+        facts.append(f"{read} {figures.clock(census.read_at, now)}")
     problems = [row.bed.problem for row in rows if row.bed.problem]
     warnings = [
         *_out_of_date(census, len(problems), outage),
         *_not_listed(census, unchecked),
-        *map(wording.sentence, census.warnings),
+        *map(figures.sentence, census.warnings),
     ]
     if not (rows or warnings):
         warnings.append("Nobody is listed. If the unit is not empty, tell whoever runs icu-risk.")
@@ -70,7 +70,7 @@ def _out_of_date(census: CensusState, behind: int, outage: str) -> list[str]:
     if outage:  # which is why the census fails, if it does
         reasons = ["the EHR is not answering"]
     if behind:
-        reasons.append(f"the scores of {wording.counted(behind, 'patient')} are not being updated")
+        reasons.append(f"the scores of {figures.counted(behind, 'patient')} are not being updated")
     return [f"This list {state}: {', and '.join(reasons)}."] if reasons else []
 
 
@@ -80,5 +80,5 @@ def _not_listed(census: CensusState, unchecked: int) -> list[str]:
         "still to be read": census.waiting,
         "for whom your access could not be checked": unchecked,
     }
-    said = [f"{wording.counted(count, 'patient')} {why}" for why, count in counts.items() if count]
-    return [f"Not listed: {wording.listing(said)}."] if said else []
+    said = [f"{figures.counted(count, 'patient')} {why}" for why, count in counts.items() if count]
+    return [f"Not listed: {figures.listing(said)}."] if said else []

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from cds_service.cards import wording
 from cds_service.schedule.withdrawals import entry_name, was_withdrawn_by_hand, withdrawal_of
 from cds_service.service import Service
 from cds_service.settings.pilot import Mode
@@ -21,6 +20,8 @@ from scoring.assessment import Cause, RiskScore, Status, Unscored
 from scoring.chart import Stay
 from scoring.feeds.watch import problem_of
 from scoring.risks import RISKS, Risk
+from scoring.wording import figures
+from scoring.wording.text import EXTENSION, JUDGEMENT, NOT_CALIBRATED
 
 WRITE_BACKS = Counter("icu_risk_write_backs", "Entries that were changed in an EHR.", ["change"])
 _GONE = Unscored(Cause.WITHDRAWN, "the record no longer shows this ICU day")
@@ -142,20 +143,20 @@ class WriteBacks:
 
 def _percent(estimate: Estimate) -> int | tuple[int, int]:
     """A figure in the EHR is often read without its caveats."""
-    low, high = map(wording.in_hundred, estimate.text.risk_range)
-    return (low, high) if estimate.crosses_warning else wording.in_hundred(estimate.score.risk)
+    low, high = map(figures.in_hundred, estimate.text.risk_range)
+    return (low, high) if estimate.crosses_warning else figures.in_hundred(estimate.score.risk)
 
 
 def _remarks(estimate: Estimate, version: str, read_at: datetime) -> str:
     score, text = estimate.score, estimate.text
-    figure = f"From {estimate.span}" if estimate.crosses_warning else wording.frequency(score.risk)
+    figure = f"From {estimate.span}" if estimate.crosses_warning else figures.frequency(score.risk)
     sentences = [
         f"{figure.capitalize()}, estimated at ICU hour {24 * estimate.day}",
         f"by {text.model}, version {version}.",
         f"Chart as read on {read_at:%Y-%m-%d %H:%M %Z}.",
         *text.caveats,
-        wording.EXTENSION if estimate.day > 1 else "",
-        "" if score.calibrated else wording.NOT_CALIBRATED,
-        wording.JUDGEMENT,
+        EXTENSION if estimate.day > 1 else "",
+        "" if score.calibrated else NOT_CALIBRATED,
+        JUDGEMENT,
     ]
     return " ".join(filter(None, sentences))

@@ -10,7 +10,6 @@ import requests
 from click.testing import CliRunner
 
 from cds_service.auth.backend_services import own_client, scopes_of
-from cds_service.cards.wording import in_hundred
 from cds_service.cli import main
 from cds_service.demo import ward
 from cds_service.schedule.scheduler import Scheduler
@@ -27,6 +26,7 @@ from scoring.assessment import RiskScore
 from scoring.chart import Section, Source
 from scoring.risks import RISKS
 from scoring.variables import Variable
+from scoring.wording.figures import in_hundred
 from tests import resources as r
 from tests.ehr import HOOK, PUBLIC_URL, SEPTIC_SHOCK, Ehr, hook_call, service_client
 from tests.fhir_server import running_server

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from cds_service.cards import CardLink, build_cards, notice, wording
+from cds_service.cards import CardLink, build_cards, notice
 from cds_service.settings.cards import CardSettings
 from cds_service.shown import what_to_show
 from scoring.assessment import NoteModelKind, NoteScore
@@ -25,6 +25,8 @@ from scoring.chart import (
 )
 from scoring.models import load_assessor
 from scoring.risks import MORTALITY, PROLONGED_STAY
+from scoring.wording import figures
+from scoring.wording.text import EXTENSION, JUDGEMENT, NO_DRIVERS, NOT_CALIBRATED
 from tests.cds_service.pages.hospital import SICK, chart_of
 from tests.cds_service.pages.later_days import day_of
 from tests.charts import at
@@ -77,8 +79,8 @@ def test_the_first_line_gives_the_risk_once_with_its_day():
     ],
 )
 def test_no_risk_is_shown_as_0_or_100(risk, said):
-    assert wording.percent(risk) == said
-    assert not re.search(r"\b(0|100) of 100", wording.frequency(risk))
+    assert figures.percent(risk) == said
+    assert not re.search(r"\b(0|100) of 100", figures.frequency(risk))
 
 
 def test_with_normal_vitals_a_lactate_of_6_is_the_first_driver():
@@ -95,11 +97,11 @@ def test_only_the_three_largest_drivers_are_named():
 def test_gaps_are_named_only_if_they_could_change_a_decision():
     def mortality(**readings):
         assessment = ASSESSOR.assess(chart_of(**readings).build())
-        return cards_of(assessment)[0], wording.span(assessment.grace_icu.risk_range)
+        return cards_of(assessment)[0], figures.span(assessment.grace_icu.risk_range)
 
     well, span = mortality()
     assert span == "1% to 10%"
-    assert well.detail.startswith(wording.NO_DRIVERS)
+    assert well.detail.startswith(NO_DRIVERS)
     assert "Not found" not in well.detail
     for readings, in_first_line in (({"gcs": 6, "heart_rate": 110}, True), ({"gcs": 6}, False)):
         card, span = mortality(**readings)
@@ -244,7 +246,7 @@ def test_a_dangerous_value_that_the_model_rewards_is_named_and_does_not_reassure
     mortality, _ = cards(chart_of(**readings))
     assert all(finding in mortality.detail for finding in named)
     assert "much higher" in mortality.summary
-    assert wording.NO_DRIVERS not in mortality.detail
+    assert NO_DRIVERS not in mortality.detail
     assert "much higher" not in cards(chart_of(**SICK))[0].detail
 
 
@@ -260,7 +262,7 @@ def test_a_dangerous_value_that_the_model_rewards_is_named_and_does_not_reassure
 def test_a_dangerous_reading_that_the_mean_hides_is_named(variable, usual, once, named):
     mortality, _ = cards(chart_of(**{variable: {1: usual, 5: once, 9: usual, 13: usual}}))
     assert f"**May be higher:** the estimate misses the danger of {named}." in mortality.detail
-    assert wording.NO_DRIVERS not in mortality.detail
+    assert NO_DRIVERS not in mortality.detail
     assert "May be higher" not in cards(chart_of(**{variable: once}))[0].detail
 
 
@@ -269,7 +271,7 @@ def test_an_unread_vital_sign_among_readable_ones_is_not_called_harmless():
     chart.add_unread("heart_rate", at(7), "asystole", "Observation/9")
     detail = cards(chart)[0].detail
     assert '**Not understood:** Heart rate "asystole".\n' in detail
-    assert wording.NO_DRIVERS not in detail
+    assert NO_DRIVERS not in detail
 
 
 def test_a_bare_address_in_chart_text_is_not_one_that_markdown_would_link():
@@ -345,7 +347,7 @@ def test_a_body_keeps_to_60_words_and_its_safety_statements_whatever_is_wrong():
         mortality, long_stay = cards(chart)
         for card in (mortality, long_stay):
             assert len(card.detail.split()) <= 60
-            assert card.detail.endswith(f"{wording.NOT_CALIBRATED} {wording.JUDGEMENT}*")
+            assert card.detail.endswith(f"{NOT_CALIBRATED} {JUDGEMENT}*")
             assert ("Not understood" in card.detail or "More cautions" in card.detail) >= unread
         assert ("much higher" in mortality.summary) == slow
         assert ("no reason to limit care" in mortality.detail) == limited
@@ -358,12 +360,12 @@ def assessed_days(**by_day):
 
 def test_a_later_day_leads_and_says_where_it_came_from():
     days = assessed_days(d1={"braden": 20}, d3=SICK | {"braden": 11})
-    first, latest = (wording.percent(each.grace_icu.risk) for each in days)
+    first, latest = (figures.percent(each.grace_icu.risk) for each in days)
     (card,) = cards_of(days, hour=75)
     assert card.summary == (
         f"Risk of death in hospital {latest} (ICU day 3; up from {first} on day 1)"
     )
-    assert wording.EXTENSION in card.detail
+    assert EXTENSION in card.detail
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ import lxml.html
 import pytest
 from msgspec.structs import replace
 
-from cds_service.cards import wording
 from cds_service.store import SITE
 from scoring.logistic import expit
+from scoring.wording import figures as wording
+from scoring.wording.text import EXTENSION
 from tests.cds_service.pages.hospital import SICK, WITHOUT_SMART, text_of
 from tests.cds_service.pages.later_days import day_of
 from tests.cds_service.pages.test_explanation import MORTALITY, TRIAL, figures, swap
@@ -40,7 +41,7 @@ def test_the_page_leads_with_the_latest_day_and_shows_every_day(hospital, days):
     said = text_of(page, MORTALITY)
     assert said.startswith(f"Risk of death in hospital ICU day 4 {percent(days[4])}")
     assert f"Up from {percent(days[1])} on day 1" in said
-    assert wording.EXTENSION in said
+    assert EXTENSION in said
     assert f"SOFA {days[4].assessment.sofa.points} on day 4" in text_of(page, "//*[@id='patient']")
     expected = [percent(days[4]), "Day 3 has no GCS.", percent(days[2]), percent(days[1])]
     assert text_of(page, f"{COURSE}//tbody//td[1]") == " ".join(expected)

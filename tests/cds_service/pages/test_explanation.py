@@ -4,7 +4,6 @@ import lxml.html
 import pytest
 from msgspec.structs import replace
 
-from cds_service.cards import wording
 from cds_service.pages import nomogram, trends, what_if
 from cds_service.pages.links import card_link
 from cds_service.store import Scope
@@ -17,6 +16,7 @@ from scoring.logistic import expit
 from scoring.model_folder import BUNDLED, read_model
 from scoring.risks import RISKS
 from scoring.variables import Variable
+from scoring.wording.figures import percent
 from tests.cds_service.cards.test_cards import cards_of
 from tests.cds_service.pages.hospital import (
     SICK,
@@ -112,7 +112,7 @@ def test_an_entered_gcs_gives_what_a_charted_one_would_and_is_not_kept(hospital)
     charted = hospital.assess(chart_of({"patient": "p2"}, gcs=6)).assessment.grace_icu
     saved, _ = hospital.open(chart_of(gcs=None))
     page = hospital.what_if(saved, gcs_min="6", bedbound="")
-    assert text_of(page, TRIAL).startswith(f"{wording.percent(charted.risk)} What if")
+    assert text_of(page, TRIAL).startswith(f"{percent(charted.risk)} What if")
     assert "No estimate" in text_of(page, MORTALITY)
     with hospital.service.store.read() as tx:
         assert tx.assessments.of_patient("p1") == [saved]
@@ -121,7 +121,7 @@ def test_an_entered_gcs_gives_what_a_charted_one_would_and_is_not_kept(hospital)
 
 def test_each_field_moves_the_what_if_risk_and_leaves_the_charted_result(hospital):
     saved, before = hospital.open(chart_of(**SICK))
-    charted = wording.percent(saved.assessment.grace_icu.risk)
+    charted = percent(saved.assessment.grace_icu.risk)
     for field in what_if.FIELDS:
         typed = field.low if field.name == "bedbound" else field.high
         after = hospital.what_if(saved, **{field.name: typed})
@@ -340,7 +340,7 @@ def test_a_death_that_only_a_hook_has_seen_closes_the_family_view(hospital):
 def test_the_family_view_counts_whole_people_at_the_highest_risk(hospital):
     swap(hospital, grace_icu=replace(PUBLISHED, calibrated=True))
     saved, _ = hospital.open(chart_of(**SICK | {"lactate": 45, "gcs": 3, "braden": 6}))
-    assert wording.percent(saved.assessment.grace_icu.risk) == "over 99%"
+    assert percent(saved.assessment.grace_icu.risk) == "over 99%"
     shown = text_of(hospital.view(saved, "/family"), "//p[@class='outcome']")
     assert shown == "About 1 leaves hospital alive. About 99 die in hospital."
 

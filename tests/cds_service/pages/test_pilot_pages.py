@@ -4,8 +4,8 @@ import csv
 
 from msgspec.structs import replace
 
-from cds_service.cards import wording
 from cds_service.settings.pilot import Mode
+from scoring.wording import figures
 from tests.cds_service.pages.hospital import SICK, chart_of, hospital_in, text_of
 from tests.cds_service.pages.ward_rows import day_of, hours_in
 
@@ -28,7 +28,7 @@ def test_a_pilot_shows_only_its_units_and_risks_on_every_page_and_in_the_export(
         assert "death in hospital" not in text_of(page).lower()
     assert "West" not in pages[0].text
     assert "1 more outside the pilot" in row["list_status"]
-    assert row["plos_shown"] == wording.percent(saved.assessment.plos.risk)
+    assert row["plos_shown"] == figures.percent(saved.assessment.plos.risk)
     assert row["grace_icu_risk"] == row["grace_icu_points"] == row["grace_icu_shown"] == ""
 
 

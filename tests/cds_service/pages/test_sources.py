@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 import lxml.html
 import pytest
 
-from cds_service.cards import wording
 from cds_service.demo import ward
 from cds_service.store import Scope
 from fhir_mapping import Site, read_charts
 from scoring.chart import NamedRow
 from scoring.risks import MORTALITY
+from scoring.wording import figures
+from scoring.wording.text import NO_DRIVERS
 from tests.cds_service.cards.test_cards import cards_of
 from tests.cds_service.pages.hospital import SICK, WITHOUT_SMART, chart_of, text_of
 from tests.charts import at
@@ -88,7 +89,7 @@ def test_every_input_of_a_full_chart_has_its_value_time_resource_and_method(hosp
 def test_an_unread_row_is_named_as_text_with_its_range_wherever_the_risk_is(hospital):
     saved = hospital.admit(with_unread("lactate", lactate=1.5))
     score = saved.assessment.grace_icu
-    reach = wording.span(score.risk_range)
+    reach = figures.span(score.risk_range)
     assert reach
     listed, page = hospital.launch(), hospital.view(saved)
     (row,) = csv.DictReader(hospital.browser.get("/ward.csv").text.splitlines())
@@ -107,7 +108,7 @@ def test_an_unread_row_is_named_as_text_with_its_range_wherever_the_risk_is(hosp
     assert reach in mortality.summary
     for card in (mortality, long_stay):
         assert r'**Not understood:** Lactate "\<b\>clotted' in card.detail
-        assert wording.NO_DRIVERS not in card.detail
+        assert NO_DRIVERS not in card.detail
 
 
 def test_a_row_that_was_read_by_name_is_listed(hospital):
@@ -138,7 +139,7 @@ def test_an_unread_gcs_gives_no_number_until_it_is_entered(hospital):
         == "No mortality estimate: an entry was not understood"
     )
     tried = hospital.what_if(saved, gcs_min="4")
-    assert text_of(tried, "//*[@class='what-if']/p") == wording.percent(charted.risk)
+    assert text_of(tried, "//*[@class='what-if']/p") == figures.percent(charted.risk)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_an_entry_stands_for_the_unread_row_alone(hospital, concept, field, read
     saved, _ = hospital.open(with_unread(concept, **SICK | {concept: readable}))
     tried = hospital.what_if(saved, **{field: typed})
     score = charted.assessment.grace_icu
-    assert text_of(tried, "//*[@class='what-if']/p") == wording.percent(score.risk)
+    assert text_of(tried, "//*[@class='what-if']/p") == figures.percent(score.risk)
     total = float(text_of(tried, "//table[@class='tried']/tfoot//td"))
     assert total == pytest.approx(score.points, abs=0.06)
 

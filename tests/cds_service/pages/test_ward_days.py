@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import lxml.html
 import pytest
 
-from cds_service.cards import wording
 from cds_service.reports.ward import ward_row
 from cds_service.reports.ward_table import WARD_COLUMNS, as_record
 from scoring import summary
+from scoring.wording import figures
 from tests.cds_service.pages.hospital import SICK, text_of
 from tests.cds_service.pages.ward_rows import STATUS, exported, names, stay_for
 
@@ -23,7 +23,7 @@ def test_a_row_has_the_icu_day_the_latest_risk_with_its_trend_and_todays_sofa(ho
     first, second, third = stay_for(hospital, 80, {}, {"gcs": 12}, SHOCK)
     page, row = hospital.launch(), exported(hospital)["p1"]
     risks = [each.assessment.grace_icu.risk for each in (first, third)]
-    earlier, latest = map(wording.percent, risks)
+    earlier, latest = map(figures.percent, risks)
     assert cell(page, "when").startswith("Day 4 Scores for day 3, read")
     assert cell(page, "risk").startswith(f"{latest} High")
     assert f"{earlier} on day 1" in cell(page, "risk")
@@ -105,7 +105,7 @@ def test_a_day_whose_read_is_overdue_is_marked_though_the_patient_was_just_check
 def test_a_day_with_too_little_data_leaves_the_last_estimate_with_its_own_day(hospital):
     first, _ = stay_for(hospital, 50, SICK, {"gcs": None})
     page = hospital.launch()
-    assert cell(page, "risk").startswith(wording.percent(first.assessment.grace_icu.risk))
+    assert cell(page, "risk").startswith(figures.percent(first.assessment.grace_icu.risk))
     assert "as of day 1" in cell(page, "risk") and "Scores for day 2" in cell(page, "when")
     assert "day 2 has no GCS" in cell(page, "risk")
 

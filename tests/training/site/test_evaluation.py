@@ -10,10 +10,10 @@ from pytest import approx
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
-from cds_service.cards.wording import reaches
 from scoring.assessment import RiskScore
 from scoring.grace.model import PUBLISHED
 from scoring.risks import RISKS
+from scoring.wording.figures import reaches
 from tests.resources import START
 from tests.training.demos import demo_cases
 from tests.training.site.hospital import UNITS, admissions, blocks, export, rows, run
