@@ -18,7 +18,7 @@ OBSERVATIONS = 2000
 SPECIFICATION = "the wait that CDS Hooks allows", 0.5
 SERVER_DELAY_MS = 50
 NOTE = inputs.note_text(0)
-ROUNDS, HOOKS_A_ROUND = 21, 10
+ROUNDS, HOOKS_A_ROUND = 15, 14
 """Each side's turn lasts under a second, so that a slow spell of the machine falls on both."""
 
 

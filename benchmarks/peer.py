@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import sys
 import time
 from pathlib import Path
@@ -33,6 +34,7 @@ def values(resources):
 
 if __name__ == "__main__":
     parse = {"HealthChain": healthchain, "fhir.resources": fhir_resources}[sys.argv[1]]
+    logging.disable(logging.WARNING)
     body = Path(sys.argv[2]).read_bytes()
     values(parse(json.loads(body)))
     gc.freeze()  # as our server does, or a parse now and then pays for walking every library

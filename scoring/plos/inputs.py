@@ -7,6 +7,7 @@ charts. A test that was not done counts as normal, as in SAPS II; no input says 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from itertools import chain, combinations
 from operator import sub, truediv
 from typing import TypeAlias
@@ -47,11 +48,11 @@ class PlosInput:
     effect: Effect = Effect.LENGTHENS
     derived: tuple[Callable[[float, float], float], str, str] | None = None
 
-    @property
+    @cached_property
     def normal(self) -> float:
         return self.knots[0]
 
-    @property
+    @cached_property
     def direction(self) -> int:
         return 1 if self.knots[-1] > self.normal else -1
 
@@ -82,7 +83,7 @@ class InputGroup:
     main: bool = False
     """Its absence is worth a line on the card."""
 
-    @property
+    @cached_property
     def features(self) -> tuple[str, ...]:
         read = (each.derived[1:] if each.derived else [each.name] for each in self.inputs)
         return tuple(dict.fromkeys(chain(*read)))
