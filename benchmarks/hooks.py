@@ -124,5 +124,5 @@ def _peer(python, library, request):
             assert int(found) == OBSERVATIONS
             return float(took)
 
-        parse()  # so that it has started before anything is timed
+        parse()  # the first builds its models, and is not counted
         yield parse

@@ -1,6 +1,5 @@
 """Another library parsing a hook request and reading its values, once for each line of input."""
 
-import gc
 import json
 import logging
 import sys
@@ -36,8 +35,6 @@ if __name__ == "__main__":
     parse = {"HealthChain": healthchain, "fhir.resources": fhir_resources}[sys.argv[1]]
     logging.disable(logging.WARNING)
     body = Path(sys.argv[2]).read_bytes()
-    values(parse(json.loads(body)))
-    gc.freeze()  # as our server does, or a parse now and then pays for walking every library
     for _ in sys.stdin:
         began = time.perf_counter()
         found = values(parse(json.loads(body)))
