@@ -86,10 +86,12 @@ class Estimate:
         """What must be said in the same breath as the percentage, if anything."""
         if self.broken_feed:
             return "may be wrong, as EHR data is faulty"
+        low, high = map(percent, self.text.risk_range)
+        reach = f"as high as {high}" if low == percent(self.score.risk) else self.span
         if self.text.dangerous_means:
-            reach = f"could be {self.span}, or " if self.crosses_warning else "may be "
-            return f"{reach}much higher"
-        return f"could be {self.span}" if self.crosses_warning else ""
+            could = f"could be {reach}, or " if self.crosses_warning else "may be "
+            return f"{could}much higher"
+        return f"could be {reach}" if self.crosses_warning else ""
 
     @property
     def since_day_one(self) -> str:

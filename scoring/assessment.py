@@ -194,6 +194,10 @@ class SeverityScore(Scored, frozen=True, kw_only=True, tag="SeverityScore"):
     features: dict[str, tuple[str, ...]] = {}
     """The features that each part reads."""
 
+    @property
+    def unmeasured(self) -> list[str]:
+        return [part for part, points in self.parts.items() if points is None]
+
 
 class Assessment(Struct, frozen=True, kw_only=True):
     stay: Stay

@@ -127,17 +127,22 @@ def _sofa_cell(shown: Shown) -> Cell:
     day, sofa = shown.latest_sofa
     if isinstance(sofa, Unscored):
         return _no_number(sofa)
-    course: dict[int, float] = {
-        each.day: each.sofa.points for each in shown.days if isinstance(each.sofa, SeverityScore)
-    }
-    doubt, unmeasured, remarks = sofa.doubt, list(sofa.parts.values()).count(None), []
+    scores = {each.day: each.sofa for each in shown.days if isinstance(each.sofa, SeverityScore)}
+    course: dict[int, float] = {number: score.points for number, score in scores.items()}
+    # An organ that had points and is no longer measured would pass for one that has recovered.
+    lost = [organ for organ in sofa.unmeasured if any(s.parts[organ] for s in scores.values())]
+    qualifier = f"may be higher: {figures.listing(lost)} not measured" if lost else ""
+    doubt, unmeasured, remarks = sofa.doubt, len(sofa.unmeasured), []
     if doubt and doubt.low != doubt.high:
         remarks.append(f"could be {doubt.low:g} to {doubt.high:g}")
     elif 2 * unmeasured >= len(sofa.parts):
         remarks.append(f"{unmeasured} organs not measured")
     if day - 1 in course:
         remarks.append(f"was {course[day - 1]} on day {day - 1}")
-    return Cell(str(sofa.points), sofa.points, day, remark="; ".join(remarks), course=course)
+    remark, trend = "; ".join(remarks), {} if lost else course
+    return Cell(
+        str(sofa.points), sofa.points, day, qualifier=qualifier, remark=remark, course=trend
+    )
 
 
 def _no_number(why: Unscored) -> Cell:

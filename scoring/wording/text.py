@@ -9,7 +9,7 @@ from scoring.wording.figures import listing, span
 
 MOST_QUOTED = 5
 NOT_UNDERSTOOD, NOTE_ALONE, NOT_FOUND = "Not understood", "Only in the note", "Not found"
-EXTENSION = "Later days are our extension of a day-1 model."
+EXTENSION = "Less well tested after day 1."
 JUDGEMENT = "Supports, and does not replace, clinical judgement."
 NOT_CALIBRATED = "Not calibrated for this hospital."
 NO_DRIVERS = "No finding stands out as raising the risk."

@@ -286,6 +286,13 @@ def test_the_long_stay_card_names_only_main_inputs_and_never_a_confirmed_absence
     ]
 
 
+def test_a_range_that_starts_at_the_estimate_does_not_repeat_it():
+    chart = chart_of(fio2=40)
+    chart.sources_declared = False
+    _, long_stay = cards(chart)
+    assert re.search(r" \d+%, but could be as high as \d+% \(", long_stay.summary)
+
+
 def test_an_unconfirmed_absence_is_missing_and_was_not_misunderstood():
     chart = chart_of(fio2=40)
     chart.sources_declared = False

@@ -25,7 +25,7 @@ def days(hospital):
     saved = {
         1: hospital.assess(day_of(1)),
         2: hospital.assess(day_of(2, gcs=12), SITE),
-        3: hospital.assess(day_of(3, gcs=None), SITE),
+        3: hospital.assess(day_of(3, gcs=None, platelets=200), SITE),
         4: hospital.assess(day_of(4, **SICK, braden=11)),
     }
     hospital.browser.get(hospital.link(saved[4]))
@@ -46,6 +46,8 @@ def test_the_page_leads_with_the_latest_day_and_shows_every_day(hospital, days):
     expected = [percent(days[4]), "Day 3 has no GCS.", percent(days[2]), percent(days[1])]
     assert text_of(page, f"{COURSE}//tbody//td[1]") == " ".join(expected)
     assert text_of(page, f"{COURSE}//tbody//td[3]").count("min ago") == 4
+    assert "brain" in text_of(page, f"{COURSE}//tbody/tr[2]/td[2]")
+    assert "brain" not in text_of(page, f"{COURSE}//tbody/tr[1]/td[2]")
     plot = lxml.html.fromstring(page.text).xpath(f"{COURSE}//svg")[0]
     heights = [float(y[:-1]) for y in plot.xpath("circle[@class='reading']/@cy")]
     assert (len(heights), heights) == (3, sorted(heights, reverse=True))
