@@ -175,6 +175,8 @@ def _with_readings(chart: Chart, rows: list[Unread], end: int) -> Chart:
     for row in rows:
         variable = Variable(row.concept)
         value = EXTREMES.get(variable, (variable.low, variable.high))[end]
+        if variable is Variable.URINE:  # volumes add up, and an impossible total would not be used
+            value /= len(rows)
         added[variable].append(Reading(row.time or chart.window.end, value, row.resource))
     merged = {v: tuple(sorted([*chart.readings.get(v, ()), *more])) for v, more in added.items()}
     return replace(chart, readings=chart.readings | merged)

@@ -1,8 +1,9 @@
 """The MIMIC-IV demo on FHIR as a hospital that nobody has mapped would send it.
 
 A table of names is a CSV file with the columns `item` (MIMIC's id) and `name`. `local_names.csv`
-is one, in the style of Epic's flowsheets. Every flowsheet row loses its code, and so does any
-laboratory item in the table. A row that the table leaves out keeps MIMIC's own label.
+is one, in the style of Epic's flowsheets; the others are in the styles of MEDITECH and of a British
+unit. All are model-written. Every flowsheet row loses its code, and so does any laboratory item in
+the table. A row that the table leaves out keeps MIMIC's own label.
 """
 
 import csv

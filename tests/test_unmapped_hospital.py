@@ -46,6 +46,20 @@ def test_most_risks_are_as_coded_and_none_is_silently_wrong(coded, local):
     assert found["wrong"] == 0
 
 
+@pytest.mark.parametrize(
+    ("style", "patients"), [("meditech", ["9c3ebb7e"]), ("uk", ["4c48ec6f", "9111ccb1"])]
+)
+def test_other_styles_of_name_on_the_stays_that_depend_most_on_them(
+    coded, tmp_path, style, patients
+):
+    names = local_names.read_names(local_names.EPIC_STYLE.with_stem(f"local_names_{style}"))
+    theirs = [result for result in coded if result["patient"].startswith(tuple(patients))]
+    ids = {result["patient"] for result in theirs}
+    local = score(local_names.write_demo(tmp_path / "demo.ndjson", names, ids))
+    assert {verdict for _, verdict in local_names.verdicts(theirs, local)} <= {"close", "covered"}
+    assert len(ids) == len(patients)
+
+
 @pytest.fixture(scope="module")
 def sample(local):
     """Ventilated patients with both risks and a single ICU stay, each with their resources."""

@@ -1,5 +1,7 @@
 """Conditions as diagnoses: their categories, and whether they were known by hour 24."""
 
+import re
+
 from fhir_mapping.chart import values
 from fhir_mapping.chart.issues import DropReason, Unmapped
 from fhir_mapping.chart.mapper import Mapper
@@ -8,7 +10,7 @@ from fhir_mapping.r4.resources import Condition
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.answers import SILENT
 from fhir_mapping.terminology.concepts import SYSTEMS
-from fhir_mapping.terminology.diagnosis_names import Categories, categories_in
+from fhir_mapping.terminology.diagnosis_names import Categories, categories_in, not_understood
 from scoring.builder import excerpt
 from scoring.chart import Diagnosis, Timing
 from scoring.diagnoses import Terminology, categories
@@ -17,6 +19,8 @@ from scoring.features.charlson import WEIGHTS
 _NOT_ESTABLISHED = {"refuted", "entered-in-error", "differential", "ruled out"}
 _NOT_NOW = _NOT_ESTABLISHED | {"inactive", "resolved"}
 _SUSPECTED = {"provisional", "unconfirmed", "suspected"}
+_ESTABLISHED = re.compile(r"^(confirmed|verified|active|final|gesichert|410605003)")
+_COUNTED = (Timing.HISTORY, Timing.DAY_ONE)
 _OF_A_VISIT = {"encounter-diagnosis", "billing", "discharge"}
 _ASSERTED_DATE = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
 _GERMAN_CERTAINTY = "http://fhir.de/StructureDefinition/icd-10-gm-diagnosesicherheit"
@@ -28,6 +32,29 @@ _BY_PREFERENCE = (Terminology.ICD10, Terminology.ICD9, Terminology.SNOMED)
 def add_diagnoses(mapper: Mapper) -> None:
     conditions = mapper.record.all(Condition)
     mapper.builder.diagnoses += mapper.read_each(conditions, lambda c: _diagnosis(mapper, c))
+    counted = {each.source for each in mapper.builder.diagnoses if each.timing in _COUNTED}
+    _doubt_other_languages(mapper, [each for each in conditions if each.source in counted])
+
+
+def _doubt_other_languages(mapper: Mapper, conditions: list[Condition]) -> None:
+    """A SNOMED CT code outside the tables is known by its name, which only counts in English."""
+    by_name = [each for each in conditions if _is_known_only_by_name(each, mapper.site)]
+    if not by_name:
+        return
+    unknown = not_understood({name for each in conditions for name in each.code.wordings})
+    for condition in by_name:
+        if unknown.issuperset(condition.code.wordings):
+            mapper.report.unmapped.append(Unmapped("Condition", condition.code))
+            mapper.builder.doubt_diagnosis(values.label(condition.code), condition.source)
+
+
+def _is_known_only_by_name(condition: Condition, site: Site) -> bool:
+    return not any(
+        (coding.system, coding.code) in site.diagnosis_categories
+        or SYSTEMS.get(coding.system) in (Terminology.ICD10, Terminology.ICD9)
+        or categories(Terminology.SNOMED, coding.code)
+        for coding in condition.code.coding
+    )
 
 
 def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
@@ -37,7 +64,7 @@ def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
     timing, text = _timing(mapper, condition), excerpt(values.label(condition.code))
     if verdicts & _SUSPECTED:
         timing = Timing.PROVISIONAL if timing is Timing.DAY_ONE else None
-    counts = timing in (Timing.HISTORY, Timing.DAY_ONE)
+    counts = timing in _COUNTED
     if (found := _categories(condition, mapper.site)) is None:
         if mapper.codes.answer("order", condition.code) != SILENT:  # a code status
             return None
@@ -45,6 +72,8 @@ def _diagnosis(mapper: Mapper, condition: Condition) -> Diagnosis | None:
         if text and counts:
             mapper.builder.doubt_diagnosis(text, condition.source)
         return None
+    if verdicts and not any(map(_ESTABLISHED.search, verdicts)) and not verdicts & _SUSPECTED:
+        found = Categories(frozenset(), found.certain | found.possible)
     if found.possible and counts:
         mapper.builder.doubt_diagnosis(text, condition.source, found.possible)
     if timing is Timing.DISCHARGE and WEIGHTS.keys() & found.certain:
@@ -64,7 +93,7 @@ def _verdicts(condition: Condition) -> set[str]:
     for coding in (each for each in condition.code.coding if "icd-10-gm" in each.system):
         letters.update(coding.code[3:])
     stated = condition.verification_status
-    words = {text.lower() for text in (*stated.codes, *stated.wordings)}
+    words = {text.lower() for text in (*stated.codes, *stated.wordings) if text}
     return words | {verdict for letter, verdict in _CERTAINTIES.items() if letter in letters}
 
 

@@ -25,6 +25,7 @@ _QUESTIONS = {
     "activity": Concept("activity"),
     "airway": Concept("oxygen_device"),
 }
+_LIMITS = (CodeStatus.LIMITED, CodeStatus.COMFORT)
 _HOSPICE_CARE = "385763009"
 _HIGHEST_MOBILITY_LEVEL = 8
 _URINE = {Variable.URINE, Variable.URINE_24H}
@@ -54,8 +55,8 @@ _KNOWN_BY = {
     (Strength.LIKELY, _Fit.POSSIBLE): KnownBy.LIKENESS,
     (Strength.FAINT, _Fit.POSSIBLE): KnownBy.LIKENESS,
 }
-_ASSUMED_IF_MISSING = {Variable.BRADEN, *BRADEN_PARTS, "activity"}
-"""Only for these does the last pair count. A usual value would stand in for them, with no range."""
+_NEVER_A_SURE_FIT = {Variable.GCS, Variable.BRADEN, *BRADEN_PARTS, "activity", "code_status"}
+"""Only for these does the last pair count: a score or free text seldom fits any better."""
 _BEST_FIRST = list(_KNOWN_BY)
 
 
@@ -83,10 +84,10 @@ def _named(part: Valued, codes: CodeTable, whole: Observation | None) -> Concept
         judged = {(each.strength, _fit(each.concept, part, codes)): each for each in found[::-1]}
         for pair in filter(judged.get, _BEST_FIRST):
             concept = judged[pair].concept
-            if pair != _BEST_FIRST[-1] or concept.name in _ASSUMED_IF_MISSING:
+            if pair != _BEST_FIRST[-1] or concept.name in _NEVER_A_SURE_FIT:
                 return replace(concept, known_by=_known_by(concept, *pair))
-    is_worded = part.value_string or part.value_codeable_concept
-    return _suggested_by(values.text(part)) if is_worded else None
+    is_worded = part.value_string or part.value_codeable_concept or part.value_boolean is not None
+    return _suggested_by(name, values.text(part)) if is_worded else None
 
 
 def _known_by(concept: Concept, strength: Strength, fit: _Fit) -> KnownBy:
@@ -98,13 +99,23 @@ def _known_by(concept: Concept, strength: Strength, fit: _Fit) -> KnownBy:
 
 
 @lru_cache(maxsize=16384)
-def _suggested_by(text: str) -> Concept | None:
+def _suggested_by(name: str, text: str) -> Concept | None:
     """Return the input that words such as "DNR" or "SIMV" may be a value of, under any name."""
-    if answers.answer("order", text) in (CodeStatus.LIMITED, CodeStatus.COMFORT):
+    if answers.answer("order", text) in _LIMITS or _may_set_a_limit(name, text):
         return Concept("code_status", known_by=KnownBy.LIKENESS)
     if mentions("ventilation_topic", text) and answers.answer("oxygen_device", text) in VENTILATOR:
         return Concept("oxygen_device", known_by=KnownBy.LIKENESS)
     return None
+
+
+def _may_set_a_limit(name: str, text: str) -> bool:
+    """Return whether a yes or no answers a question such as "For CPR?" or "End of life care"."""
+    if (asked := answers.answer("order", name)) == SILENT:
+        return False
+    said = answers.answer("answer", text)
+    if mentions("code_status", name):
+        return said == ("no" if asked == CodeStatus.FULL else "yes")
+    return said in ("yes", "no")
 
 
 def _fit(concept: Concept, part: Valued, codes: CodeTable) -> _Fit:
@@ -145,7 +156,8 @@ def _fit_of_a_number(concept: Concept, number: float, unit: str) -> _Fit:
     if not (number.is_integer() and units.conversion(Variable.GCS, unit)):
         return _Fit.NO
     if scale := concept.variable:
-        return _Fit.POSSIBLE if scale.low <= number <= scale.high else _Fit.NO
+        lowest = 1 if scale is Variable.GCS else scale.low  # it may be a part, by an unknown name
+        return _Fit.POSSIBLE if lowest <= number <= scale.high else _Fit.NO
     # Up to 4, a row named "Activity" is Braden's subscale.
     is_a_level = Variable.BRADEN_ACTIVITY.high < number <= _HIGHEST_MOBILITY_LEVEL
     return _Fit.POSSIBLE if concept.name == "activity" and is_a_level else _Fit.NO

@@ -20,6 +20,8 @@ _PRESSURES = re.compile(r"(\d{1,3})\s*/\s*(\d{1,3})\s*(?:\(\d+\))?\s*(?:mm\s?Hg)
 _NO_UNIT = re.compile(r"\{.*\}|1|score|points?")
 _ABNORMAL = re.compile(rb'"([HLA]{1,2}|[HL]U|[<>])"|crit|panic|high|low|abnormal', re.IGNORECASE)
 _LONGEST_NUMBER = 60
+# NFKC would also turn a unit's 10³ into 103.
+_FROM_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 # These reasons for an absent value say that there was one.
 _WITHHELD = {"masked", "as-text", "error", "unsupported", "not-permitted", "not-a-number"}
 _WITHHELD |= {"positive-infinity", "negative-infinity"}
@@ -106,6 +108,7 @@ def as_quantity(part: Valued) -> Quantity | None:
     if (value := plain_number(part)) is not None:
         return Quantity(value, given.comparator, given.unit, given.code)
     written = (given.value if isinstance(given.value, str) else text(part)).strip()
+    written = written.translate(_FROM_FULL_WIDTH)
     if len(written) > _LONGEST_NUMBER or not (match := _QUANTITY.fullmatch(written)):
         return None
     comparator, digits, written_unit = match.groups("")

@@ -5,6 +5,7 @@ SNOMED CT has thousands of codes for each comorbidity, but it names them by a fe
 
 import re
 import tomllib
+from collections.abc import Collection
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct, convert, field
 
 _LONGEST_NAME = 300
+_LEAST_ENGLISH_SHARE = 1 / 4
 
 
 class Categories(NamedTuple):
@@ -29,12 +31,15 @@ class _Disease(Struct, forbid_unknown_fields=True):
 class _Names(Struct, forbid_unknown_fields=True):
     about_someone_else_or_denied: str
     uncertain: str
+    english: str
+    international: str
+    no_name: str
     disease: list[_Disease]
 
 
 @lru_cache(maxsize=4096)
 def categories_in(name: str) -> Categories:
-    name, names = " ".join(name[:_LONGEST_NAME].lower().split()), _names()
+    name, names = _plain(name), _names()
     certain: set[str] = set()
     possible: set[str] = set()
 
@@ -47,6 +52,26 @@ def categories_in(name: str) -> Categories:
         elif says(disease.is_) or says(disease.may_be):
             possible.update(disease.categories.split())
     return Categories(frozenset(certain), frozenset(possible - certain))
+
+
+def not_understood(names: Collection[str]) -> set[str]:
+    """Return those of one patient's diagnoses that may be named in another language, or not at all.
+
+    Many an English name, such as "Rosacea", shows no language, so the others speak for it.
+    """
+    rules = _names()
+    english = {name for name in names if _compiled(rules.english).search(_plain(name))}
+    unnamed, shared = (
+        {name for name in names if _compiled(pattern).fullmatch(_plain(name))}
+        for pattern in (rules.no_name, rules.international)
+    )
+    others = set(names) - english - shared - unnamed
+    is_in_english = len(english) >= _LEAST_ENGLISH_SHARE * len(english | others)
+    return unnamed if is_in_english else unnamed | others
+
+
+def _plain(name: str) -> str:
+    return " ".join(name[:_LONGEST_NAME].lower().split())
 
 
 @cache

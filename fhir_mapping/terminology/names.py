@@ -27,7 +27,7 @@ _MAPPED_IN_FULL = {url for url, system in SYSTEMS.items() if system.startswith("
 
 class Strength(IntEnum):
     FAINT = 1
-    """A short name among unknown words, or a word that only goes with the concept."""
+    """A short name among unknown words, a word that only goes with it, or a part of a score."""
     LIKELY = 2
     """A full name among unknown words."""
     SHORT = 3
@@ -44,6 +44,7 @@ class _Terms(Struct, frozen=True, forbid_unknown_fields=True):
     filler: tuple[str, ...] = ()
     other: tuple[str, ...] = ()
     subject: tuple[str, ...] = ()
+    scoring: tuple[str, ...] = ()
     like: tuple[str, ...] = ()
     short: tuple[str, ...] = ()
     name: tuple[str, ...] = ()
@@ -97,6 +98,8 @@ def _match(written: str, name: str) -> Match | None:
             meanings = set(_vocabulary(written).meanings(name[: bracket.start()]))
     if "other" in meanings or not meanings & {"name", "short", "like"}:
         return None
+    if "scoring" in meanings:
+        return Match(concept, Strength.FAINT)
     is_known = UNKNOWN not in meanings
     if "name" in meanings or {"short", "subject"} <= meanings:
         return Match(concept, Strength.CERTAIN if is_known else Strength.LIKELY)

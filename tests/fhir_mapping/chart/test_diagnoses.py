@@ -49,10 +49,34 @@ def index(features):
         ("Osteoarthritis of knee", (0, 0)),
         ("Acute renal failure", (0, 0)),
         (None, (0, 6)),
+        ("Unknown", (0, 6)),
+        ("Métastase pleurale", (0, 6)),
+        ("Hartfalen", (0, 6)),
+        ("胸膜転移", (0, 6)),
+        ("Cancer du sein métastatique", (2, 6)),
     ],
 )
 def test_a_snomed_code_outside_the_table_is_judged_by_its_name(name, expected):
     assert points(coded(SNOMED, "100000000", name)) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "in_doubt"),
+    [
+        (["Rosacea", "Chronic low back pain", "Hypertension"], []),
+        (["Migraine", "Hyperlipidemia", "Acute sinusitis"], []),
+        (["Hypertension", "Insuffisance cardiaque"], ["Insuffisance cardiaque"]),
+        (["Chronic low back pain", "Problem"], ["Problem"]),
+    ],
+)
+def test_a_name_that_shows_no_language_is_judged_by_the_rest_of_the_list(names, in_doubt):
+    listed = (resource("Condition", code=coded(SNOMED, "100000000", name)) for name in names)
+    assert [row.text for row in chart_of(*listed).unread] == in_doubt
+
+
+@pytest.mark.parametrize(("status", "expected"), [("Confirmed", (6, 6)), ("Excluded", (0, 6))])
+def test_a_certainty_that_is_not_understood_leaves_doubt(status, expected):
+    assert points(coded(ICD10, "C78.7"), verificationStatus={"text": status}) == expected
 
 
 def test_words_or_a_stage_that_go_beyond_the_code_leave_doubt():

@@ -35,6 +35,11 @@ def in_doubt(chart):
         ("Resp", 22, None, {"respiratory_rate": [22]}),
         ("BP", "120/80", None, {"systolic": [120], "diastolic": [80]}),
         ("NUR RS ARTERIAL LINE MEAN PRESSURE 2", 70, "mmHg", {"map": [70]}),
+        ("Art Line #2 Mean", 70, "mmHg", {"map": [70]}),
+        ("Sats", 91, "%", {"spo2": [91]}),
+        ("GCS Voice", 2, None, {"gcs_verbal": [2]}),
+        ("G.C.S.", 5, None, {"gcs": [5]}),
+        ("cLac", "９．５ mmol/L", None, {"lactate": [9.5]}),
         ("Temperature Oral", 98.6, None, {"temperature": [37]}),
         ("Height (cm)", 170, None, {"height": [170]}),
         ("POCT Glucose (Meter)", 180, "mg/dL", {"glucose": [180]}),
@@ -69,6 +74,14 @@ def test_a_certain_name_is_read(name, value, unit, expected):
         ("pO2", 55, "mmHg", "pao2"),
         ("MAP", 14, None, "map"),
         ("Prehospital GCS", 4, None, "gcs"),
+        ("Coma Scale Total", 4, None, "gcs"),
+        ("GCS talking", 2, None, "gcs"),
+        ("NEWS2 GCS", 5, None, "gcs"),
+        ("NEWS2 respiratory rate", 40, "/min", "respiratory_rate"),
+        ("Sepsis score, lactate", 9, "mmol/L", "lactate"),
+        ("Line 2 mean", 55, "mmHg", "map"),
+        ("Plateau Pressure", 24, "cm[H2O]", "ventilator_setting"),
+        ("Ventilator Activity", "Ongoing", None, "ventilator_mode"),
         ("Motor", 5, None, "gcs_motor"),
         ("Nutritional adequacy", 2, None, "braden_nutrition"),
         ("Pressure Ulcer Risk Score", 12, None, "braden"),
@@ -94,6 +107,10 @@ def test_a_likely_name_leaves_a_doubt(name, value, unit, concept):
         ("Skin temperature", 31, "Cel"),
         ("Temp Source", "Oral", None),
         ("Pulse", "Thready", None),
+        ("MEWS respiratory rate score", 2, None),
+        ("Sepsis score, lactate", 1, None),
+        ("VTE risk score", 4, None),
+        ("Mean corpuscular volume", 88, "fL"),
         ("Pulse pressure", 40, "mmHg"),
         ("Fetal heart rate", 140, "/min"),
         ("Heart rate alarm, high", 130, "/min"),
@@ -149,6 +166,22 @@ def test_a_doubt_covers_the_value_and_ends_once_the_row_is_mapped_or_ignored(tmp
         risks[concept] = assessment.grace_icu.risk
     doubt = r.assessment_of(row).grace_icu.doubt
     assert doubt.low <= risks["ignore"] < risks["lactate"] <= doubt.high
+
+
+def test_the_range_of_many_doubtful_volumes_holds_a_normal_urine_output():
+    def day(name):
+        return r.assessment_of(*(local(name, 70, "mL", hour) for hour in range(1, 25)))
+
+    doubt = day("Cath bag emptied").plos.doubt
+    assert doubt.low - 1e-9 <= day("Urine output").plos.risk <= doubt.high
+
+
+@pytest.mark.parametrize(
+    ("site", "doubts"), [({"text": "RA"}, ["systolic"]), (r.coded(r.SNOMED, "45341000"), [])]
+)
+def test_a_pressure_in_what_may_be_the_heart_or_lung_is_not_read(site, doubts):
+    chart = r.chart_of(local("Systolic", 40, "mmHg", bodySite=site))
+    assert (readings(chart), in_doubt(chart)) == ({}, doubts)
 
 
 def test_activity_alone_may_be_the_subscale_or_a_mobility_level():

@@ -205,6 +205,20 @@ def test_laboratory_results_go_by_their_unit_specimen_and_words(read):
     assert any("see the paper slip" in row.text for row in case.chart.unread)
 
 
+def test_a_full_width_number_is_read(read):
+    [case] = read(
+        vitals=[("h", at(1), "temp_c", "３８．５")],
+        labs=[("h", at(1), "lactate", "８．４", "", "mmol/L")],
+    )
+    values = {v: [r.value for r in found] for v, found in case.chart.readings.items()}
+    assert values == {"temperature": [38.5], "lactate": [8.4]}
+
+
+def test_a_full_width_number_in_a_column_of_numbers_is_named(read):
+    with pytest.raises(InputError, match='numerical_value holds "７"'):
+        read(patient_assessments=[("h", at(1), "gcs_total", "７")])
+
+
 def test_the_total_of_15_that_stands_for_intubated_is_not_taken_for_a_normal_gcs(read):
     charted = {"gcs_eye": 1, "gcs_verbal": 0, "gcs_motor": 1, "gcs_total": 15}
     [case] = read(patient_assessments=[("h", at(2), *row) for row in charted.items()])
