@@ -11,9 +11,8 @@ from scoring.assessor import Assessor, NoteScorer
 from scoring.errors import InputError
 from scoring.grace.model import GraceModel
 from scoring.notes.version import is_same_model
-from scoring.risks import MORTALITY, PROLONGED_STAY, RISKS
+from scoring.risks import MORTALITY, RISKS
 
-GRACE_ICU_FILE, PLOS_FILE = MORTALITY.file, PROLONGED_STAY.file
 RETIRED_STARTER = re.compile(r"starter-[0-9a-f]{8}")
 """The versions of the starter note model in release 0.1."""
 
@@ -30,7 +29,7 @@ def load_assessor(folder: Path | None, notes: NoteScorer) -> Assessor:
     if notes.version == NoteModelKind.NONE and RETIRED_STARTER.fullmatch(fitted_with):
         return assessor  # that starter kept close to the neutral score, so the calibration holds
     mismatch = (
-        f"{GRACE_ICU_FILE} in {folder} was fitted with the note model {fitted_with}, "
+        f"{MORTALITY.file} in {folder} was fitted with the note model {fitted_with}, "
         f"but {notes.version} is set"
     )
     if not is_same_model(fitted_with, notes.version):

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from uuid import uuid4
 
+import jwt
+
 from cds_service.app import create_app
 from cds_service.auth.keys import OwnKey
 from cds_service.demo import ward
@@ -36,7 +38,11 @@ class Ehr:
         return {name: value for name, value in claims.items() if value is not None}
 
     def headers(self, path=HOOK, **changes):
-        return bearer(self.key.sign(self.claims(path, **changes)))
+        return bearer(signed(self.key, self.claims(path, **changes)))
+
+
+def signed(key, claims):
+    return jwt.encode(claims, key.private, key.algorithm, headers={"kid": key.kid})
 
 
 def bearer(token):

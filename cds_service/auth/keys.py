@@ -76,9 +76,6 @@ class OwnKey:
         jwk = signer.to_jwk(self.private.public_key(), as_dict=True)
         return jwk | {"kid": self.kid, "alg": self.algorithm, "key_ops": ["verify"]}
 
-    def sign(self, claims: dict[str, Any]) -> str:
-        return jwt.encode(claims, self.private, self.algorithm, headers={"kid": self.kid})
-
 
 class _KeySet(msgspec.Struct):
     keys: list[dict[str, Any]]

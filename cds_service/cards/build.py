@@ -53,9 +53,11 @@ def build_cards(
     cards = []
     for risk, result in shown.on_cards.items():
         if isinstance(result, Estimate):
-            if dismissed and any(_uuid(viewing, *each) in dismissed for each in _alike(result)):
+            if dismissed and any(
+                _uuid(viewing, *each) in dismissed for each in _similar_headlines(result)
+            ):
                 continue
-            uuid = _uuid(viewing, *_gist(result))
+            uuid = _uuid(viewing, *_headline(result))
             consults = map(Consult, risk.consults if result.is_high else ())
             suggestions = suggest(consults, stay, uuid, settings)
             card = Card(
@@ -109,22 +111,22 @@ def _opening_at(risk: Risk, link: CardLink) -> CardLink:
     return replace(link, url=f"{link.url}?risk={risk.key}")
 
 
-def _uuid(viewing: str | None, *gist: object) -> str | None:
-    return viewing and str(uuid5(NAMESPACE_OID, repr((viewing, gist))))
+def _uuid(viewing: str | None, *headline: object) -> str | None:
+    return viewing and str(uuid5(NAMESPACE_OID, repr((viewing, headline))))
 
 
-def _gist(estimate: Estimate) -> tuple[str, int, bool, bool]:
-    """Return what a reader has taken in by dismissing a card."""
+def _headline(estimate: Estimate) -> tuple[str, int, bool, bool]:
+    """Return the parts of a card by which it is the same as one that was dismissed."""
     percent = figures.in_hundred(estimate.score.risk)
     return estimate.risk.key, percent, estimate.is_high, bool(estimate.qualifier)
 
 
-def _alike(estimate: Estimate) -> Iterator[tuple[str, int, bool, bool]]:
-    """Yield the gist of every card beside which this one brings no news.
+def _similar_headlines(estimate: Estimate) -> Iterator[tuple[str, int, bool, bool]]:
+    """Yield the headline of every card whose dismissal also hides this one.
 
-    News is a figure that has moved far enough, a new warning, or a new doubt in the first line.
+    A card is shown again if its figure moves far enough, or it gains a warning or a qualifier.
     """
-    key, percent, is_high, is_doubted = _gist(estimate)
+    key, percent, is_high, is_doubted = _headline(estimate)
     reach = round(100 * CHANGE_THAT_MATTERS)
     near = range(percent - reach + 1, percent + reach)
     return product([key], near, {is_high, True}, {is_doubted, True})

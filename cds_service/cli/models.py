@@ -9,9 +9,9 @@ from cds_service.cli.options import with_settings
 from cds_service.cli.reports import FILE, out_option, refuse_models_in
 from cds_service.cli.terminal import print_table
 from cds_service.settings import Settings
-from scoring.models import GRACE_ICU_FILE, PLOS_FILE
 from scoring.notes import find_note_model, load_note_model, note_folder
 from scoring.notes.folder import NOTE_MODEL_FILE, WEIGHT_FILES, model_files
+from scoring.risks import RISKS
 from training.notes.recipe import PAPER_BASE
 
 
@@ -24,11 +24,8 @@ def models() -> None:
 @with_settings
 def list_models(settings: Settings) -> None:
     """Show the models that the settings choose."""
-    sources = {
-        "grace_icu": _source(settings.models, GRACE_ICU_FILE),
-        "note": settings.note_model,
-        "plos": _source(settings.models, PLOS_FILE),
-    }
+    sources = {risk.key: _source(settings.models, risk.file) for risk in RISKS}
+    sources["note"] = settings.note_model
     versions = settings.assessor().versions.items()
     print_table(("MODEL", "VERSION", "FROM"), [(name, v, sources[name]) for name, v in versions])
 

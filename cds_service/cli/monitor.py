@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from cds_service.cli.reports import out_option, show
 from cds_service.cli.sources import Source, with_source
 
-BREAK_FOUND = 3
+DRIFT_FOUND = 3
 
 
 @click.command(context_settings={"show_default": True})
@@ -33,7 +33,7 @@ def monitor(source: Source, out: Path, period: str) -> None:
                 for card in tx.cards.responses()
                 if source.covers(day := source.day(card.at), day)
             ]
-    report, breaks = monitor_report(sample, period, cards, source.settings.site.checked_inputs)
+    report, drift = monitor_report(sample, period, cards, source.settings.site.checked_inputs)
     show(report, out)
-    if breaks:
-        raise SystemExit(BREAK_FOUND)
+    if drift:
+        raise SystemExit(DRIFT_FOUND)

@@ -22,7 +22,7 @@ from cds_service.cli.train_plos import plos
 from cds_service.settings import Settings
 from scoring.model_folder import BUNDLED
 from scoring.notes.folder import NOTE_MODEL_FILE, READER_FILE, WEIGHT_FILES
-from scoring.risks import RISKS
+from scoring.risks import MORTALITY, RISKS
 
 
 @click.group(commands=[plos, notes, starter], context_settings={"show_default": True})
@@ -57,14 +57,13 @@ def grace_icu(
 
     Notes are scored by the note model in the settings.
     """
-    from scoring.models import GRACE_ICU_FILE
     from training.models.provenance import list_stays_seen, write_dated
     from training.studies.grace import study_report
     from training.studies.grace.rebuild import run_study
     from training.studies.grace.study import GraceDesign
     from training.tables.predictions import ExternalPredictions
 
-    refuse_models_in(out, GRACE_ICU_FILE)
+    refuse_models_in(out, MORTALITY.file)
     study = run_study(
         data,
         external,
@@ -74,8 +73,8 @@ def grace_icu(
         settings.note_model,
     )
     show(study_report.study_report(study), out)
-    write_dated(out / GRACE_ICU_FILE, study_report.model_file(study), today())
-    list_stays_seen(out / GRACE_ICU_FILE, study.development["digest"])
+    write_dated(out / MORTALITY.file, study_report.model_file(study), today())
+    list_stays_seen(out / MORTALITY.file, study.development["digest"])
     write_predictions(study_report.predictions(study), out)
 
 

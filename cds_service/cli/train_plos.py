@@ -17,6 +17,7 @@ from cds_service.cli.reports import (
     write_predictions,
 )
 from cds_service.settings import Settings
+from scoring.risks import PROLONGED_STAY
 
 
 @click.command()
@@ -39,18 +40,17 @@ def plos(
     """Rebuild the prolonged-stay study on DATA: its report, predictions and a model to serve."""
     from joblib import parallel_config
 
-    from scoring.models import PLOS_FILE
     from training.datasets import read_cases
     from training.models.provenance import list_stays_seen, write_dated
     from training.studies.plos.report import report
     from training.studies.plos.study import PlosDesign, PlosStudy
     from training.tables.sources import read_sources
 
-    refuse_models_in(out, PLOS_FILE)
+    refuse_models_in(out, PROLONGED_STAY.file)
     tables = read_sources(external, settings.site)
     with parallel_config(n_jobs=jobs):
         study = PlosStudy.run(lambda: read_cases(data, settings.site), tables, PlosDesign(**design))
     show(report(study), out)
-    write_dated(out / PLOS_FILE, study.file, today())
-    list_stays_seen(out / PLOS_FILE, study.served.stays.table["digest"])
+    write_dated(out / PROLONGED_STAY.file, study.file, today())
+    list_stays_seen(out / PROLONGED_STAY.file, study.served.stays.table["digest"])
     write_predictions(study.predictions(), out)

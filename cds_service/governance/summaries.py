@@ -6,15 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scoring.accuracy import GroupAccuracy
-from scoring.assessment import Cause
 from scoring.evidence import Evidence, group_of_figures
-from scoring.grace.model import GraceModel, Link
+from scoring.grace.model import GraceModel, Link, group_name
 from scoring.model_folder import ModelFile
 from scoring.risk import RiskModel
 from scoring.wording.figures import listing
 
 NOT_CALIBRATED = "It has not been calibrated for this hospital."
-_GROUPS = {Cause.UNDER_65: "under 65", Cause.ELECTIVE: "elective", Cause.READMISSION: "readmitted"}
 
 
 class WarningYield(Struct, frozen=True, kw_only=True):
@@ -113,7 +111,7 @@ def later_days(links: tuple[Link, ...]) -> str:
 
 
 def further_patients(links: tuple[Link, ...]) -> str:
-    groups = [" and ".join(_GROUPS[cause] for cause in link.group) for link in links if link.group]
+    groups = [group_name(link.group) for link in links if link.group]
     who = listing([f"those who are {group}" for group in dict.fromkeys(groups)])
     return f" This hospital has extended it to {who}." if groups else ""
 

@@ -103,8 +103,7 @@ def _line(name: str, term: Term, used: GraceInput, scale: Scale) -> Line:
     if term.points(high) > scale.end:
         high = term.origin + scale.end / term.weight
     ends = [Tick(scale.at(term.points(end)), wording.value(name, end)) for end in (low, high)]
-    if (
-        abs(ends[1].at - ends[0].at) < ROOM_FOR_LABELS
-    ):  # a site's refit can shrink an axis to nothing
+    # A site's refit can shrink an axis to nothing.
+    if abs(ends[1].at - ends[0].at) < ROOM_FOR_LABELS:
         ends = [end._replace(label="") for end in ends]
     return Line(sorted(ends), scale.at(term.points(axis.reference)), scale.at(used.points))

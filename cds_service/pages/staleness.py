@@ -1,4 +1,4 @@
-"""What the store has learnt of a stay since one of its assessments was made."""
+"""Whether an assessment is out of date, by what has been stored since it was made."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Staleness(NamedTuple):
 
 
 def staleness(tx: Transaction, saved: AssessmentRevision) -> Staleness:
-    """A card's assessment also yields to the scheduler's reads, but never the other way round.
+    """The scheduler's reads can supersede a card's assessment, but never the other way round.
 
     The one exception is the end of a stay, which is believed from anyone: it only withholds.
     """

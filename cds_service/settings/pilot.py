@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from cds_service.settings.values import SettingsGroup
+from fhir_mapping.stays.icu_units import plain_name
 from scoring.chart import Stay
 from scoring.risks import RISKS, Risk
 
@@ -46,7 +47,7 @@ class PilotSettings(SettingsGroup):
         return tuple(r for r in RISKS if listed and (self.risks is None or r.key in self.risks))
 
     def lists_unit(self, name: str) -> bool:
-        return any(name.casefold().split() == unit.casefold().split() for unit in self.units or ())
+        return plain_name(name) in map(plain_name, self.units or ())
 
 
 def _is_user(user: str, listed: str) -> bool:

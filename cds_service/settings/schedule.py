@@ -8,7 +8,6 @@ from cds_service.settings.values import SettingsGroup
 from scoring.risks import RISKS
 
 _SystemAndCode = Annotated[str, Field(pattern=r"^[^|\s]+\|[^|\s]+$")]
-RiskKey = Annotated[str, Field(pattern=f"^({'|'.join(risk.key for risk in RISKS)})$")]
 _EntryKey = Annotated[str, Field(pattern=f"^({'|'.join(risk.key for risk in RISKS)})(_daily)?$")]
 
 

@@ -26,7 +26,7 @@ from cds_service.store.audit import SERVICE, Audit
 from cds_service.store.cards import CardRepository, Feedback
 from cds_service.store.database import data_folder, open_engine
 from cds_service.store.erasure_log import BEGUN, ErasureLog, patient_digest
-from cds_service.store.failures import StoreError, WriteQueue
+from cds_service.store.failures import CircuitBreaker, StoreError
 from cds_service.store.feeds import Feeds
 from cds_service.store.jobs import Jobs
 from cds_service.store.migrations import migrate
@@ -85,7 +85,7 @@ class Store:
         self.engine = open_engine(url, create, password)
         self.erasure_log = ErasureLog(erasure_log or data_folder(self.engine) / "erasures.jsonl")
         self._sqlite = self.engine.dialect.name == "sqlite"
-        self._writers = WriteQueue(one_at_a_time=self._sqlite)
+        self._breaker = CircuitBreaker(one_at_a_time=self._sqlite)
         try:
             migrate(self.engine)
             with self.read() as tx:
@@ -143,11 +143,11 @@ class Store:
 
     def check_writable(self) -> None:
         """Try a write: after any failure a large one, since a full disk may take a small one."""
-        in_doubt = self._writers.room_in_doubt
+        may_be_full = self._breaker.may_be_full
         with self.write() as tx:
-            tx.removal.write_and_remove(os.urandom(_HOOK_BYTES if in_doubt else 1).hex())
-        if in_doubt:
-            self._writers.room_in_doubt = False
+            tx.removal.write_and_remove(os.urandom(_HOOK_BYTES if may_be_full else 1).hex())
+        if may_be_full:
+            self._breaker.may_be_full = False
 
     def close(self) -> None:
         self.engine.dispose()
@@ -199,9 +199,9 @@ class Store:
         self, now: datetime | None, writes: bool, synced: bool = True
     ) -> Iterator[Transaction]:
         try:
-            with self._writers.turn() if writes else nullcontext(), self.engine.connect() as db:
+            with self._breaker.attempt() if writes else nullcontext(), self.engine.connect() as db:
                 if self._sqlite:
-                    db.exec_driver_sql(f"PRAGMA busy_timeout = {self._writers.lock_wait_ms}")
+                    db.exec_driver_sql(f"PRAGMA busy_timeout = {self._breaker.lock_wait_ms}")
                     if writes:
                         db.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                     db.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -44,14 +44,11 @@ class CardResponse(Struct, frozen=True):
     """What became of a card: `at` is its first showing, and `outcome` None if it was ignored."""
 
     card: str
-    assessment_id: str
     at: datetime
     outcome: str | None
     reason: str | None
     indicator: str
     """`warning` or `info`."""
-    topic: str
-    """The code of its `source.topic`, such as `hospitalMortality` or `noScore`."""
 
 
 _ADD = insert(cards)
@@ -125,15 +122,14 @@ class CardRepository(Repository):
         """Each card that was shown, once, with the last feedback on it."""
         firsts = select(func.min(cards.c.id)).where(cards.c.uuid != "").group_by(cards.c.uuid)
         query = (
-            select(cards.c.card, cards.c.uuid, cards.c.assessment_id, cards.c.shown_at)
+            select(cards.c.card, cards.c.uuid, cards.c.shown_at)
             .add_columns(feedback.c.outcome, feedback.c.reason)
             .outerjoin(feedback, feedback.c.card == cards.c.uuid)
             .where(cards.c.id.in_(firsts))
             .order_by(feedback.c.at)
         )
         last = {}
-        for sent, uuid, assessment_id, at, outcome, reason in self.db.execute(query):
-            card = msgspec.json.decode(sent)
-            kind = card["indicator"], card["source"]["topic"]["code"]
-            last[uuid] = CardResponse(uuid, assessment_id, at, outcome, reason, *kind)
+        for sent, uuid, at, outcome, reason in self.db.execute(query):
+            indicator = msgspec.json.decode(sent)["indicator"]
+            last[uuid] = CardResponse(uuid, at, outcome, reason, indicator)
         return list(last.values())

@@ -31,8 +31,8 @@ class StoreError(InputError):
         return cls(f"the store failed ({_CAUSES.get(kind, kind)})")
 
 
-class WriteQueue:
-    """Lets one process's threads write, so that none waits for a failure that another has met.
+class CircuitBreaker:
+    """Guards one process's writes, so that its threads do not each wait for a broken database.
 
     From a failure until a success, one thread at a time tries, and the others soon give up.
     """
@@ -42,14 +42,14 @@ class WriteQueue:
         self._one_at_a_time = one_at_a_time
         self._lock = Lock()
         self._failure: str | None = None
-        self.room_in_doubt = False
+        self.may_be_full = False
 
     @property
     def lock_wait_ms(self) -> int:
         return int(1000 * (_LOCK_RETRY_SECONDS if self._failure else LOCK_SECONDS))
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def attempt(self) -> Iterator[None]:
         with ExitStack() as held:
             known = self._failure
             if known or self._one_at_a_time:
@@ -61,6 +61,6 @@ class WriteQueue:
             try:
                 yield
             except OperationalError as error:
-                self._failure, self.room_in_doubt = str(StoreError.of(error)), True
+                self._failure, self.may_be_full = str(StoreError.of(error)), True
                 raise
             self._failure = None

@@ -41,7 +41,7 @@ class Job(Struct, frozen=True):
     started_at: datetime | None
     """When it was last claimed, or made due."""
     succeeded_at: datetime | None
-    """When it last worked. News of a patient in the census clears theirs."""
+    """When it last worked. A change in a patient's census entry clears it."""
     warnings: tuple[str, ...] | None
     requested_days: tuple[int, ...] | None
     """Set if the patient's record is known to have changed, with the days to read again."""

@@ -17,8 +17,8 @@ _HEADING = "# What this export's FHIR server does not offer. Keep this file besi
 
 
 class Description(NamedTuple):
-    not_offered: set[str] | None = None
-    """Searches and Epic sub-APIs, or None if the export does not say."""
+    not_offered: Set[str] = frozenset()
+    """Searches and Epic sub-APIs."""
     timestamp: str = ""
     """The time up to which all of its files are complete, if they say."""
 
@@ -42,7 +42,7 @@ def description_of(data_files: Iterable[Path]) -> Description:
         manifests = ((folder / MANIFEST).read_bytes() for folder in folders)
         times = [msgspec.json.decode(each, type=_Manifest).transaction_time for each in manifests]
         timestamp = min(times, key=instant)
-    return Description(set().union(*lists) if lists else None, timestamp)
+    return Description(set().union(*lists), timestamp)
 
 
 def _names(path: Path) -> set[str]:

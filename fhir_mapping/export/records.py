@@ -52,7 +52,7 @@ def _grouped(
             for problem in piece.problems:
                 on_problem(problem)
         spool.finish()
-        unknown = frozenset(sources_in(description.not_offered or ()))
+        unknown = frozenset(sources_in(description.not_offered))
         for packed in spool.patients():
             timestamp = packed.timestamp or description.timestamp
             yield packed._replace(timestamp=timestamp, not_offered=unknown)

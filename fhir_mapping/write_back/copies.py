@@ -15,6 +15,7 @@ from fhir_mapping.r4.datatypes import (
     Identifier,
     Meta,
     Quantity,
+    Range,
     Reference,
 )
 from fhir_mapping.r4.decoding import NotFhirError, decode
@@ -34,14 +35,9 @@ MOST_PAGES = 10
 _RANGE_IN_WORDS = re.compile(r"(\d{1,2})% to (\d{1,2})%")
 
 
-class _Range(Element, frozen=True):
-    low: Quantity = Quantity()
-    high: Quantity = Quantity()
-
-
 class _Prediction(Element, frozen=True):
     probability_decimal: float | None = None
-    probability_range: _Range | None = None
+    probability_range: Range | None = None
 
 
 class _Remark(Element, frozen=True):
@@ -61,7 +57,7 @@ class Copy(Element, frozen=True):
     effective_date_time: datetime | None = None
     prediction: tuple[_Prediction, ...] = ()
     value_quantity: Quantity = Quantity()
-    value_range: _Range | None = None
+    value_range: Range | None = None
     value_string: str = ""
     remarks: tuple[_Remark, ...] = field(name="note", default=())
 

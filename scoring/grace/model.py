@@ -1,6 +1,6 @@
 """GRACE-ICU (Liu et al., npj Digital Medicine 2025): the nomogram, and its link to risk."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from math import inf
 from operator import add
@@ -39,6 +39,11 @@ NEUTRAL_NOTE_SCORE = 1.5
 PAPER_CUT_OFF = 0.0996
 SMALLEST_DRIVER_POINTS = 0.5
 
+_GROUP_NAMES = {
+    Cause.UNDER_65: "under 65",
+    Cause.ELECTIVE: "elective",
+    Cause.READMISSION: "readmitted",
+}
 _VITALS = [
     name.replace("_mean", statistic)
     for name in REQUIRED
@@ -122,6 +127,11 @@ def group_of(stay: Stay) -> tuple[Cause, ...]:
     """Return every one of the paper's exclusions that applies to a stay."""
     chart = Chart(stay=stay)
     return tuple(exclusion.cause for exclusion in FROM_GRACE_ICU if exclusion.applies(chart))
+
+
+def group_name(group: Iterable[Cause]) -> str:
+    """Name the patients to whom just these of the paper's exclusions apply."""
+    return " and ".join(_GROUP_NAMES[cause] for cause in group)
 
 
 def neutral_note(remark: str) -> NoteScore:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from scoring.assessment import Cause
 from scoring.eligibility import FROM_GRACE_ICU
-from scoring.grace.model import GraceModel, Link, Nomogram
+from scoring.grace.model import GraceModel, Link, Nomogram, group_name
 from scoring.model_folder import fingerprint
 from training.models.nomogram import columns
 from training.stats.metrics import shortfall
 from training.stats.regression import Floats, expit, fit
-from training.tables.columns import DIED, deaths, group_name
+from training.tables.columns import DIED, deaths
 from training.tables.splits import folds
 
 LAST_DAY = 7

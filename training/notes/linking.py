@@ -8,7 +8,7 @@ from scoring.notes.link import FittedLink
 from training.models.nomogram import risks
 from training.stats import metrics
 from training.stats.metrics import Estimate
-from training.stats.regression import Floats, deviance, fit, logit
+from training.stats.regression import Floats, deviance, fit_intercept, logit
 from training.tables.columns import NOTE_SCORE, deaths
 
 WEIGHTS = [step / 10 for step in range(11)]
@@ -26,8 +26,7 @@ def fit_link(cohort: pl.DataFrame, probability: Floats) -> FittedLink:
 
     def misfit(link: FittedLink) -> float:
         offset = logit(grace_risk(cohort, scores(link, probability)))
-        (intercept,) = fit(np.ones((len(died), 1)), died, offset)
-        return deviance(died, intercept + offset)
+        return deviance(died, fit_intercept(died, offset) + offset)
 
     mean = round(float(probability.mean()), 6)
     links = [FittedLink(mean, weight) for weight in WEIGHTS]

@@ -7,7 +7,7 @@ from training.models.served import Models
 from training.reports.report import with_interval
 from training.reports.validation import Validation
 from training.reports.verdict import USEFUL_AUROC, discriminates, miscalibration
-from training.site.breaks import by_period, calibration_breaks
+from training.site.drift import by_period, calibration_drift
 from training.site.sample import Sample
 
 FEWEST_EVENTS = 50
@@ -35,9 +35,9 @@ def doubt(sample: Sample, served: Models, risk: Risk, held_out: Validation) -> s
         return "the model, or its note model, was trained on some of these stays; use later ones"
     if faults := miscalibration(held_out):
         return f"its held-out risks are still {faults}"
-    # The test for a break counts rows as independent, so it gets one day of each stay.
+    # The test for drift counts rows as independent, so it gets one day of each stay.
     stays = held_out.table.filter(day=pl.min("day"))
     by_month = by_period(stays.with_columns(pl.col(held_out.subject).alias(risk.key)), "month")
-    if recent := next(calibration_breaks(risk, by_month), None):
+    if recent := next(calibration_drift(risk, by_month), None):
         return f"it does not fit the latest stays. {recent.removesuffix('.')}"
     return None

@@ -23,15 +23,15 @@ from training.reports.report import (
 )
 from training.reports.validation import Validation
 from training.reports.warning_levels import WARNINGS
-from training.site.breaks import (
+from training.site.drift import (
     FEWEST_STAYS,
     MOST_PERIODS,
     PERIODS,
     by_period,
     completeness,
-    feed_breaks,
+    input_drift,
     input_values,
-    model_breaks,
+    model_drift,
 )
 from training.site.evaluation import risk_blocks, summary
 from training.site.extensions import extension_sections, later_days_summary
@@ -45,12 +45,12 @@ _CARD_COLUMNS = {"at": pl.Date()} | dict.fromkeys(("indicator", "outcome", "reas
 def monitor_report(
     sample: Sample, period: str, cards: Sequence[Mapping[str, object]] | None, inputs: Sequence[str]
 ) -> tuple[Report, list[str]]:
-    """Return the report, and the recent breaks with which it opens. Files have no `cards`."""
+    """Return the report, and the findings of drift with which it opens. Files have no `cards`."""
     if (table := by_period(sample.table, period)).is_empty():
         raise InputError(f"{sample.name} gives no date or year of admission to monitor by")
     sample = replace(sample, table=table)
     validations = {risk: sample.validation(risk) for risk in RISKS}
-    in_feeds, in_models = list(feed_breaks(table, inputs)), list(model_breaks(sample))
+    in_feeds, in_models = list(input_drift(table, inputs)), list(model_drift(sample))
     remarks = [*later_days_summary(sample), *sample.cautions()]
     overall = summary({risk.model: v for risk, v in validations.items()}, remarks)
     sections = [

@@ -13,7 +13,7 @@ from scoring.model_folder import fingerprint
 from scoring.plos.model import PlosModel, known_inputs
 from scoring.risks import MORTALITY, PROLONGED_STAY, Risk
 from training.models.nomogram import PAPER, can_weigh, columns, risks
-from training.stats.regression import Floats, expit, fit, logit, with_intercept
+from training.stats.regression import Floats, expit, fit, fit_intercept, logit, with_intercept
 from training.tables.columns import NOTE_SCORE, STRUCTURED, deaths
 from training.tables.stays import PROLONGED
 
@@ -44,7 +44,7 @@ def recalibrated(nomogram: Nomogram, cohort: pl.DataFrame, intercept_only: bool)
         step = float(fit(with_intercept(structured, note), outcome)[-1].clip(0, most))
     if intercept_only:
         slope = nomogram.slope
-        intercept = _shift(outcome, slope * structured + step * note)
+        intercept = fit_intercept(outcome, slope * structured + step * note)
     else:
         intercept, slope = fit(with_intercept(structured), outcome, step * note).tolist()
     if "note_score" in terms:
@@ -84,15 +84,11 @@ def _plos(assessor: Assessor, cohort: pl.DataFrame, intercept_only: bool) -> Ref
 
     outcome, inputs = cohort[PROLONGED].cast(pl.Float64).to_numpy(), design(cohort)
     line = np.round(
-        [_shift(outcome, inputs[:, 1]), 1] if intercept_only else fit(inputs, outcome), 6
+        [fit_intercept(outcome, inputs[:, 1]), 1] if intercept_only else fit(inputs, outcome), 6
     )
     old, new = assessor.plos, assessor.plos.recalibrated(*line.tolist())
     changes = {"Intercept": (old.intercept, new.intercept), "Slope": (old.slope, new.slope)}
     return Refit(new, list(known_inputs()), lambda stays: expit(design(stays) @ line), changes)
-
-
-def _shift(outcome: Floats, log_odds: Floats) -> float:
-    return float(fit(np.ones((len(outcome), 1)), outcome, log_odds)[0])
 
 
 REFITS: dict[Risk, Callable[[Assessor, pl.DataFrame, bool], Refit]] = {

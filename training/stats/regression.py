@@ -61,3 +61,8 @@ def fit(design: Floats, outcome: Floats, offset: Floats | float = 0) -> Floats:
     """The coefficients of one ordinary, unweighted fit."""
     fits = fit_many(design, outcome[None], np.ones((1, len(outcome))), offset)
     return np.asarray(fits.coefficients[0])
+
+
+def fit_intercept(outcome: Floats, log_odds: Floats) -> float:
+    """Return what must be added to these log-odds for the mean risk to equal the event rate."""
+    return float(fit(np.ones((len(outcome), 1)), outcome, log_odds)[0])

@@ -9,11 +9,10 @@ from scoring.assessment import Assessment, GraceScore, RiskScore, SeverityScore,
 from scoring.assessor import Assessor
 from scoring.eligibility import exclusion_reason
 from scoring.feeds.inputs import inputs_in
-from scoring.grace.model import group_of
+from scoring.grace.model import group_name, group_of
 from scoring.logistic import expit
 from scoring.risks import MORTALITY, RISKS
 from training.datasets import Case
-from training.tables.columns import group_name
 from training.tables.stays import (
     CASE_COLUMNS,
     authors_inputs,

@@ -1,18 +1,16 @@
 """The columns that GRACE-ICU is fitted and measured on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from scoring.assessment import Cause
 from scoring.grace.model import AXES
 from training.stats.regression import Floats
 
 DIED = "died_in_hospital"
 NOTE_SCORE, NOTE_PROBABILITY = "grace_note_score", "note_probability"
 STRUCTURED = tuple(name for name in AXES if name != "note_score")
-_GROUPS = {Cause.UNDER_65: "under 65", Cause.ELECTIVE: "elective", Cause.READMISSION: "readmitted"}
 
 
 def deaths(table: pl.DataFrame) -> Floats:
@@ -28,8 +26,3 @@ def admitted(table: pl.DataFrame) -> list[str]:
     """Return the first and last day of admission, or the years where the data hides the days."""
     known = table["admitted" if table["admitted"].count() else "year"].drop_nulls()
     return [str(known.min()), str(known.max())] if len(known) else []
-
-
-def group_name(group: Sequence[Cause]) -> str:
-    """Name the patients to whom just these of the paper's exclusions apply."""
-    return " and ".join(_GROUPS[cause] for cause in group)

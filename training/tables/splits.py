@@ -19,9 +19,9 @@ class Split(NamedTuple):
     validation: pl.DataFrame
 
 
-def random_split(table: pl.DataFrame, held_out: float, seed: int = 0) -> Split:
+def random_split(table: pl.DataFrame, held_out: float) -> Split:
     """Holds out that share of the patients, whatever order the rows are in."""
-    patients = sorted(set(_patients(table)), key=lambda patient: stable_hash(patient, seed))
+    patients = sorted(set(_patients(table)), key=stable_hash)
     chosen = _PATIENT.is_in(patients[: round(held_out * len(patients))])
     return _split(table.filter(~chosen), table.filter(chosen), "too few patients to split")
 
@@ -77,9 +77,9 @@ def folds(
         yield train[~np.isin(patients[train], patients[test])], test
 
 
-def stable_hash(name: str, seed: int = 0) -> str:
+def stable_hash(name: str) -> str:
     """A place in a random order that is the same on every machine and library version."""
-    return sha256(f"{seed}/{name}".encode()).hexdigest()
+    return sha256(f"0/{name}".encode()).hexdigest()
 
 
 def _patients(table: pl.DataFrame) -> list[str]:

@@ -1,4 +1,4 @@
-"""Each paper's table of patient characteristics, with a column for each set of stays."""
+"""Each paper's table of patient characteristics, for all the stays and by outcome."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -105,28 +105,24 @@ PLOS_ROWS = (
 )
 
 
-def grace_icu_table(sets: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+def grace_icu_table(stays: pl.DataFrame) -> pl.DataFrame:
     """After Table 1 of Liu et al. 2025."""
-    return _by_outcome(sets, GRACE_ICU_ROWS, DIED, {"survived": False, "died": True})
+    return _by_outcome(stays, GRACE_ICU_ROWS, DIED, {"Survived": False, "Died": True})
 
 
-def plos_table(sets: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+def plos_table(stays: pl.DataFrame) -> pl.DataFrame:
     """After Table 3 of the prolonged-stay paper."""
-    return _by_outcome(sets, PLOS_ROWS, PROLONGED, {"3 days or less": False, "longer": True})
+    return _by_outcome(stays, PLOS_ROWS, PROLONGED, {"3 days or less": False, "Longer": True})
 
 
 def _by_outcome(
-    sets: Mapping[str, pl.DataFrame],
-    rows: Sequence[Characteristic],
-    outcome: str,
-    groups: Mapping[str, bool],
+    stays: pl.DataFrame, rows: Sequence[Characteristic], outcome: str, groups: Mapping[str, bool]
 ) -> pl.DataFrame:
-    """Describe each set whole and by outcome, with the P value of the difference."""
-    columns = {"Characteristic": [row.label for row in rows]}
-    for name, stays in sets.items():
-        columns[name] = [row.cell(stays) for row in rows]
-        for label, had_outcome in groups.items():
-            group = stays.filter(_col(outcome) == had_outcome)
-            columns[f"{name}: {label}"] = [row.cell(group) for row in rows]
-        columns[f"{name}: P"] = [row.p_value(stays, outcome) for row in rows]
-    return pl.DataFrame(columns)
+    columns = {
+        "Characteristic": [row.label for row in rows],
+        "All": [row.cell(stays) for row in rows],
+    }
+    for label, had_outcome in groups.items():
+        group = stays.filter(_col(outcome) == had_outcome)
+        columns[label] = [row.cell(group) for row in rows]
+    return pl.DataFrame(columns | {"P": [row.p_value(stays, outcome) for row in rows]})

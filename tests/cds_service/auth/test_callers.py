@@ -16,7 +16,7 @@ from cds_service.cli import main
 from cds_service.settings import SANDBOX, load_settings
 from fhir_mapping.errors import RefusedError
 from scoring.errors import InputError
-from tests.ehr import HOOK, PUBLIC_URL, Ehr, bearer, service_client
+from tests.ehr import HOOK, PUBLIC_URL, Ehr, bearer, service_client, signed
 from tests.serving import hosting
 
 DISCOVERY = "/cds-services"
@@ -82,12 +82,12 @@ def test_a_token_without_the_issuers_signature_is_refused(client, ehr):
         jwt.encode(claims, "a shared secret of some thirty-two bytes", "HS256", kid),
         jwt.encode(claims, OwnKey.generate("ES384").private, "ES384", kid),
         jwt.encode(claims, OwnKey.generate("RS384").private, "RS384", kid),
-        OwnKey.generate("ES384").sign(claims),
-        ehr.key.sign(claims).rpartition(".")[0] + ".",
+        signed(OwnKey.generate("ES384"), claims),
+        signed(ehr.key, claims).rpartition(".")[0] + ".",
         "not.a.token",
     ):
         assert refusal(client.get(DISCOVERY, headers=bearer(token)))
-    assert client.get(DISCOVERY, headers=bearer(ehr.key.sign(claims))).status_code == 200
+    assert client.get(DISCOVERY, headers=bearer(signed(ehr.key, claims))).status_code == 200
 
 
 def test_a_token_is_good_once_whichever_worker_sees_it(tmp_path, client, ehr):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from cds_service.auth.keys import OwnKey
 from cds_service.cli import main
-from tests.ehr import service_client
+from tests.ehr import service_client, signed
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def published(key_file):
 
 def accepts(key_set, key_file):
     """Verify a signature as an EHR does, by the key that its header names."""
-    token = OwnKey.read(key_file).sign({"iss": "c"})
+    token = signed(OwnKey.read(key_file), {"iss": "c"})
     named = [k for k in key_set["keys"] if k["kid"] == jwt.get_unverified_header(token)["kid"]]
     return any(jwt.decode(token, jwt.PyJWK(key), ["ES384"]) for key in named)
 

@@ -14,8 +14,8 @@ from fhir_mapping import Site
 from scoring.assessor import NoNoteModel
 from scoring.errors import InputError
 from scoring.model_folder import BUNDLED, read_model
-from scoring.models import GRACE_ICU_FILE, PLOS_FILE, load_assessor
-from scoring.risks import RISKS
+from scoring.models import load_assessor
+from scoring.risks import MORTALITY, PROLONGED_STAY, RISKS
 from tests.training.site.hospital import admissions, blocks, export, rows, run
 from tests.training.studies.grace.test_grace_study import synthetic_cohort
 from training.datasets import read_cases
@@ -169,13 +169,13 @@ def test_a_model_that_is_refused_stays_as_it_was_served(models, table, tmp_path)
     assert said.startswith("GRACE-ICU was not recalibrated")
     listing = "grace_icu.calibration-stays"
     assert stat.S_IMODE((tmp_path / listing).stat().st_mode) == 0o600
-    for file, same in ((GRACE_ICU_FILE, True), (listing, True), (PLOS_FILE, False)):
+    for file, same in ((MORTALITY.file, True), (listing, True), (PROLONGED_STAY.file, False)):
         assert ((tmp_path / file).read_bytes() == (models / file).read_bytes()) is same
 
 
 def test_a_model_is_not_calibrated_on_the_stays_that_it_was_trained_on(table, tmp_path):
     (trained := tmp_path / "trained").mkdir()
-    list_stays_seen(Path(shutil.copy(BUNDLED / PLOS_FILE, trained)), table["digest"])
+    list_stays_seen(Path(shutil.copy(BUNDLED / PROLONGED_STAY.file, trained)), table["digest"])
     few = table.head(240).with_columns(died_in_hospital=False)
     for served, out in ((trained, tmp_path / "once"), (tmp_path / "once", tmp_path / "twice")):
         assessor, said = calibrated(few, out, Models.load(served, "none"))
@@ -191,7 +191,7 @@ def test_overlap_is_judged_by_stays(models, table):
     served = Models.load(models, "none")
     [caution] = served.cautions(RISKS[0], table.head(30))
     assert "fitted on 30 of these 30 stays" in caution.text
-    assert table["digest"][0] not in (models / GRACE_ICU_FILE).read_text()
+    assert table["digest"][0] not in (models / MORTALITY.file).read_text()
 
 
 def test_mimic_is_known_by_its_dates_in_any_format(table):

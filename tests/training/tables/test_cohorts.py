@@ -101,17 +101,17 @@ def test_table_one_by_outcome_with_shares_of_those_known():
         {"age": 80, "female": 0},
         {"age": 90, "female": None, "died_in_hospital": True},
     ).with_columns(ethnicity=pl.lit("White"), prolonged=pl.lit(False))
-    rows = {label: cells for label, *cells in grace_icu_table({"All": table}).rows()}
+    rows = {label: cells for label, *cells in grace_icu_table(table).rows()}
     assert rows["Age, years, median (IQR)"] == ["80 (75–85)", "75 (72–78)", "90 (90–90)", "0.667"]
     assert rows["Female, n (%)"] == ["1 (50.0%)", "1 (50.0%)", "–", "–"]
-    assert plos_table({"All": table}).row(2)[:2] == ("Age, years, mean ± SD", "80.0 ± 10.0")
+    assert plos_table(table).row(2)[:2] == ("Age, years, mean ± SD", "80.0 ± 10.0")
 
 
 def test_table_one_gives_the_p_value_of_fisher_s_tea_tasting():
     """Three of four against one of four: P is 34/70."""
     cups = zip([1, 1, 1, 0, 1, 0, 0, 0], [True] * 4 + [False] * 4, strict=True)
     table = stays(*({"female": female, "died_in_hospital": died} for female, died in cups))
-    rows = grace_icu_table({"All": table.with_columns(ethnicity=pl.lit("White"))}).rows()
+    rows = grace_icu_table(table.with_columns(ethnicity=pl.lit("White"))).rows()
     assert {row[0]: row[-1] for row in rows}["Female, n (%)"] == "0.486"
 
 

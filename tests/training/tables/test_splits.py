@@ -19,13 +19,12 @@ def patients(table):
     return set(table["patient"])
 
 
-def test_a_random_split_is_by_patient_and_depends_only_on_its_seed():
+def test_a_random_split_is_by_patient_whatever_the_order_of_the_rows():
     development, validation = splits.random_split(STAYS, 0.1)
     assert len(patients(validation)) == 10
     assert patients(development).isdisjoint(patients(validation))
     assert len(development) + len(validation) == len(STAYS)
     assert patients(splits.random_split(STAYS[::-1], 0.1).validation) == patients(validation)
-    assert patients(splits.random_split(STAYS, 0.1, seed=1).validation) != patients(validation)
 
 
 def test_a_temporal_split_validates_only_on_patients_not_seen_before():

@@ -40,17 +40,11 @@ class NoteScores:
         If the service would give no risk, both are.
         """
         notes = [_part(note, section) for note in notes_of(cohort)]
-        return pl.DataFrame(
-            list(
-                map(
-                    self._scored,
-                    progress(notes, f"Scoring {section or 'notes'}"),
-                    cohort["note_readable"],
-                )
-            ),
-            schema=dict.fromkeys((NOTE_SCORE, NOTE_PROBABILITY), pl.Float64),
-            orient="row",
+        rows = map(
+            self._scored, progress(notes, f"Scoring {section or 'notes'}"), cohort["note_readable"]
         )
+        schema = dict.fromkeys((NOTE_SCORE, NOTE_PROBABILITY), pl.Float64)
+        return pl.DataFrame(list(rows), schema=schema, orient="row")
 
     def _scored(self, note: Note | None, readable: bool) -> tuple[float | None, float | None]:
         scored = self.assessor.note_score(note, None if readable else "the note could not be read")

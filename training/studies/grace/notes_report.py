@@ -86,8 +86,8 @@ def _ranking(study: GraceStudy, name: str) -> list[ReportBlock]:
 
 def _rounding(study: GraceStudy, name: str) -> TableRow:
     unrounded = f"{NOTE_PROBABILITY} combined"
-    gains = study.validation(name, {"rounded": "", unrounded: ""}).gains(unrounded)
-    return {"Set": name} | {LABELS[metric]: gain for metric, gain in gains.items()}
+    pair = study.validation(name, {"rounded": "", unrounded: ""})
+    return {"Set": name, **pair.gain_cells(unrounded)}
 
 
 def _words(study: GraceStudy, model: ClassifierModel) -> Table:

@@ -179,9 +179,7 @@ def _cohort(study: GraceStudy) -> ReportSection:
         if name != INTERNAL or not study.fold_models
     }
     tables = [
-        Table(
-            f"Patients: {name}", grace_icu_table({"All": table}).to_dicts(), TESTS, folded=index > 0
-        )
+        Table(f"Patients: {name}", grace_icu_table(table).to_dicts(), TESTS, folded=index > 0)
         for index, (name, table) in enumerate(sets.items())
     ]
     return ReportSection("Cohort", [flow_table(study.flows), *tables])

@@ -136,7 +136,7 @@ def _patients(part: CohortStudy) -> Iterator[ReportBlock]:
     yield flow_table({"Development": part.cohort.flow} | part.flows)
     sets = {"Development": part.stays.table} | {name: part.held_out[name] for name in part.flows}
     for name, stays in sets.items():
-        yield Table(f"Patients: {name}", plos_table({"All": stays}).to_dicts(), TESTS)
+        yield Table(f"Patients: {name}", plos_table(stays).to_dicts(), TESTS)
 
 
 def _every_model(part: CohortStudy, resamples: int) -> Iterator[ReportBlock]:

@@ -1,4 +1,4 @@
-"""Recent changes that are too large to be chance: in accuracy, in risks and in inputs."""
+"""Drift: recent changes in accuracy, risks or inputs that are too large to be chance."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from training.reports.validation import Validation
 from training.site.sample import Sample
 from training.site.targets import TARGETS
 from training.stats.metrics import Z_95, means_differ
-from training.stats.regression import expit, fit, logit
+from training.stats.regression import expit, fit_intercept, logit
 from training.tables.columns import DIED
 from training.tables.stays import with_features
 
@@ -55,8 +55,8 @@ def completeness(table: pl.DataFrame) -> pl.DataFrame:
     return table.select("period", **enough, **{"Hospital outcome": outcome})
 
 
-def feed_breaks(table: pl.DataFrame, keys: Sequence[str]) -> Iterator[str]:
-    """Yield each recent break in the data that arrives. The table is from `by_period`."""
+def input_drift(table: pl.DataFrame, keys: Sequence[str]) -> Iterator[str]:
+    """Yield each recent change in the data that arrives. The table is from `by_period`."""
     inputs, complete = input_values(table, keys), completeness(table)
     for each in (INPUTS[key] for key in keys):
         yield from _recently(inputs, partial(_input_changed, each.label, each.unit))
@@ -65,16 +65,16 @@ def feed_breaks(table: pl.DataFrame, keys: Sequence[str]) -> Iterator[str]:
         yield from _recently(due, partial(_input_changed, name, ""))
 
 
-def model_breaks(sample: Sample) -> Iterator[str]:
-    """Yield each recent break in the risks. The sample's table is from `by_period`."""
+def model_drift(sample: Sample) -> Iterator[str]:
+    """Yield each recent change in the risks. The sample's table is from `by_period`."""
     for risk in RISKS:
         measured = sample.cohort(risk).table
-        yield from calibration_breaks(risk, measured)
+        yield from calibration_drift(risk, measured)
         yield from _recently(measured, partial(_ranks_worse, risk))
         yield from _recently(sample.table.drop_nulls(risk.key), partial(_risks_moved, risk))
 
 
-def calibration_breaks(risk: Risk, stays: pl.DataFrame) -> Iterator[str]:
+def calibration_drift(risk: Risk, stays: pl.DataFrame) -> Iterator[str]:
     return _recently(stays, partial(_miscalibrated, risk))
 
 
@@ -82,9 +82,8 @@ def _recently(stays: pl.DataFrame, check: Check) -> Iterator[str]:
     """Test the last period against those before it, taking in more while it has few stays."""
     periods = stays["period"].unique(maintain_order=True).to_list()
     for first in periods[::-1][:MOST_PERIODS]:
-        earlier, recent = (
-            stays.filter((pl.col("period") >= first) == is_) for is_ in (False, True)
-        )
+        is_recent = pl.col("period") >= first
+        earlier, recent = stays.filter(~is_recent), stays.filter(is_recent)
         if min(len(earlier), len(recent)) >= FEWEST_STAYS and (change := check(earlier, recent)):
             yield f"In {first}{'' if first == periods[-1] else f' to {periods[-1]}'}, {change}."
             return
@@ -93,12 +92,12 @@ def _recently(stays: pl.DataFrame, check: Check) -> Iterator[str]:
 
 
 def _miscalibrated(risk: Risk, earlier: pl.DataFrame, recent: pl.DataFrame) -> str | None:
-    """A model that has always been off is no break, and nor is one that has come right."""
+    """A model has not drifted if it was always miscalibrated, or if it has become calibrated."""
     (old_risk, old_events), (risks, events) = (
         stays.select(risk.key, TARGETS[risk].outcome).cast(pl.Float64).to_numpy().T
         for stays in (earlier, recent)
     )
-    shift = fit(np.ones((len(earlier), 1)), old_events, logit(old_risk))[0]
+    shift = fit_intercept(old_events, logit(old_risk))
     for expected, spread in (
         (risks, 1),
         (expit(logit(risks) + shift), 1 + len(recent) / len(earlier)),

@@ -8,7 +8,7 @@ import pytest
 
 from scoring.feeds.inputs import INPUTS
 from scoring.risks import RISKS
-from training.site.breaks import feed_breaks, model_breaks
+from training.site.drift import input_drift, model_drift
 from training.site.sample import Sample
 from training.stats.regression import expit
 
@@ -44,7 +44,7 @@ def month(number, seed, stays=120, risk_shift=0.0, outcome_shift=0.0, **columns)
 def found(last, seed=0, before=23, **always):
     months = [*(month(n, seed, **always) for n in range(before)), *last]
     table = pl.concat(months, how="vertical_relaxed")
-    return " ".join([*feed_breaks(table, list(INPUTS)), *model_breaks(Sample("", table, {}, 20))])
+    return " ".join([*input_drift(table, list(INPUTS)), *model_drift(Sample("", table, {}, 20))])
 
 
 @pytest.mark.parametrize(
