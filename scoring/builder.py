@@ -43,7 +43,7 @@ CONTRADICTED = "impossible, and contradicted by the readings beside it"
 NOT_ASSESSED = "not assessed"
 LONGEST_QUOTE = 120
 
-# An implausible value of one of these is an artefact. Of any other, it is a result gone astray.
+# An implausible value of one of these is an artefact. Of any other, it hides a real result.
 _MONITORED = {"heart_rate", "respiratory_rate", "systolic", "diastolic", "map", "temperature"}
 _MONITORED |= {"spo2", "fio2", "height", "weight"}
 _READ = {name for risk in RISKS for name in risk.features}

@@ -118,12 +118,12 @@ def test_simultaneous_saves_make_one_revision(store):
 
 
 def test_a_failed_transaction_keeps_nothing_and_quotes_nothing(store):
-    marker = "MARKER".lower()
+    marker, before = "MARKER".lower(), rows(store)
     with pytest.raises(StoreError) as raised, store.write() as tx:
         tx.assessments.save(OURS, chart(), assessor().assess(chart()))
         tx.audit.db.execute(insert(tables.audit), {"patient": marker})
     assert marker not in "".join(traceback.format_exception(raised.value))
-    assert rows(store) == {}
+    assert rows(store) == before
 
 
 def test_feedback_counts_once_and_only_from_the_tenant_that_saw_the_card(store):
