@@ -130,7 +130,8 @@ def _sofa_cell(shown: Shown) -> Cell:
     scores = {each.day: each.sofa for each in shown.days if isinstance(each.sofa, SeverityScore)}
     course: dict[int, float] = {number: score.points for number, score in scores.items()}
     # An organ that had points and is no longer measured would pass for one that has recovered.
-    lost = [organ for organ in sofa.unmeasured if any(s.parts[organ] for s in scores.values())]
+    as_high = [score for score in scores.values() if score.points >= sofa.points]
+    lost = [organ for organ in sofa.unmeasured if any(score.parts[organ] for score in as_high)]
     qualifier = f"may be higher: {figures.listing(lost)} not measured" if lost else ""
     doubt, unmeasured, remarks = sofa.doubt, len(sofa.unmeasured), []
     if doubt and doubt.low != doubt.high:

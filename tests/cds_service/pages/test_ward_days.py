@@ -42,11 +42,18 @@ def test_a_row_has_the_icu_day_the_latest_risk_with_its_trend_and_todays_sofa(ho
 
 
 def test_an_organ_that_is_no_longer_measured_does_not_pass_for_a_recovery(hospital):
-    stay_for(hospital, 80, {"gcs": 6}, *[SHOCK | {"gcs": None}] * 2)
+    stay_for(hospital, 80, {"gcs": 6}, *[{"gcs": None, "platelets": 120}] * 2)
     page = hospital.launch()
     assert "may be higher: brain not measured" in cell(page, "sofa")
     assert not lxml.html.fromstring(page.text).xpath("//td[contains(@class, 'sofa')]//@points")
     assert "brain not measured" in exported(hospital)["p1"]["sofa_remark"]
+
+
+def test_a_rising_sofa_keeps_its_trend_when_an_organ_is_no_longer_measured(hospital):
+    stay_for(hospital, 50, {"gcs": 12}, SHOCK | {"gcs": None})
+    page = hospital.launch()
+    assert "may be higher" not in cell(page, "sofa")
+    assert lxml.html.fromstring(page.text).xpath("//td[contains(@class, 'sofa')]//@points")
 
 
 def test_a_patient_of_52_in_shock_is_above_one_at_low_risk_and_below_a_sicker_one(hospital):
