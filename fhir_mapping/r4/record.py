@@ -1,7 +1,7 @@
 """One patient's resources, and the shared ones that they refer to."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from datetime import datetime
 from typing import TypeVar, cast
@@ -62,7 +62,7 @@ class Record:
         self._ids_by_url: dict[str, str] = {}
         self._has_retractions: set[type[Resource]] = set()
         self._twins: dict[type[Resource], Twins] = {}
-        self._listed: list[Observation] | None = None
+        self._listed: Mapping[type[Resource], Sequence[Resource]] = {}
 
     @property
     def patient(self) -> Patient | None:
@@ -101,16 +101,16 @@ class Record:
 
     def all(self, kind: type[R]) -> list[R]:
         """Return those of a type, without any that a copy under another id has withdrawn."""
-        if kind is Observation and self._listed is not None:
-            return cast(list[R], self._listed)
+        if kind in self._listed:
+            return cast(list[R], list(self._listed[kind]))
         found = cast(list[R], list(self._resources.get(kind, {}).values()))
         withdrawn = self._twins_of(kind).withdrawn
         return [each for each in found if each.id not in withdrawn] if withdrawn else found
 
-    def listing_only(self, observations: list[Observation]) -> "Record":
-        """Return a view in which `all` gives these Observations. References still find any."""
+    def listing_only(self, listed: Mapping[type[Resource], Sequence[Resource]]) -> "Record":
+        """Return a view in which `all` gives only these of a type. References still find any."""
         view = copy(self)
-        view._listed = observations
+        view._listed = listed
         return view
 
     def possibly_retracted(self, kind: type[Resource]) -> list[str]:

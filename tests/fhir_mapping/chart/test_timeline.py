@@ -28,18 +28,28 @@ def pulse(hour, **fields):
     return fhir.observation(HEART_RATE, 199, "/min", hour, **fields)
 
 
-NOREPINEPHRINE = fhir.resource(
-    "MedicationAdministration",
-    id="drip",
-    status="completed",
-    subject=fhir.ref("Patient/p1"),
-    medicationCodeableConcept={"text": "norepinephrine"},
-    effectivePeriod=fhir.period(80, 90),
-    dosage={"rateQuantity": fhir.quantity(8, "ug/min")},
-)
+def drip(drug, start, end=None, status="completed"):
+    return fhir.resource(
+        "MedicationAdministration",
+        id=f"drip-{start}",
+        status=status,
+        subject=fhir.ref("Patient/p1"),
+        medicationCodeableConcept={"text": drug} if drug else fhir.coded("urn:drugs", "1"),
+        effectivePeriod=fhir.period(start, end),
+        dosage={"rateQuantity": fhir.quantity(8, "ug/min")},
+    )
+
+
 SHARED = {"identifier": [{"system": "urn:rows", "value": "1"}]}
 ROWS = {
-    "a weight from day 1": [fhir.observation(WEIGHT, 80, "kg"), NOREPINEPHRINE],
+    "a weight from day 1": [fhir.observation(WEIGHT, 80, "kg"), drip("levophed", 80, 90)],
+    "another drug over several days": [drip("propofol", 10, 100)],
+    "a drug with no name, still running": [drip(None, 10, status="in-progress")],
+    "a vasopressor that a later entry ends": [
+        drip("levophed", 1, status="in-progress"),
+        drip("levophed", 5, 6),
+        pulse(80),
+    ],
     "a code status from day 1": [fhir.observation(CODE_STATUS, valueString="DNR")],
     "an instant": [without_time(pulse(1), effectiveInstant=fhir.at(80))],
     "a date alone": [pulse(1) | {"effectiveDateTime": fhir.at(80)[:10]}],
