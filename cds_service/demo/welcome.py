@@ -20,15 +20,19 @@ def welcome(service: Service, open_browser: bool) -> None:
     stopped = Event()
     service.on_close(stopped.set)
     try:
-        _open_the_ward(service, open_browser)
+        _open_the_ward(service, open_browser, stopped)
     except Exception:
         if not stopped.is_set():  # after Ctrl-C, the work in hand is bound to fail
             raise
 
 
-def _open_the_ward(service: Service, open_browser: bool) -> None:
+def _open_the_ward(service: Service, open_browser: bool, stopped: Event) -> None:
     """The ward is scored first, so that it is full when it opens."""
-    Scheduler(service).run_once()
+    first_round = Scheduler(service)
+    service.on_close(first_round.shutdown)
+    first_round.run_once()
+    if stopped.is_set():
+        return
     service.on_close(Scheduler(service).start().shutdown)
     url, console = service.settings.public_url, Console(highlight=False, markup=False)
     patient, case = next(iter(cases().items()))

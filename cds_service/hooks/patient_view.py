@@ -113,10 +113,16 @@ class PatientView:
         if not self.caller.recorded:
             self._note_code_status(patient.chart(stay, wanted[0]))
             return self._no_number(stay, _NOT_RECORDED)
+        if wanted[0] > 1 or not self.call.prefetch:
+            self._recall_code_status_codes(patient, stay, wanted[0])
+        known = patient.code_status_codes
         days: dict[int, _Read | AssessmentRevision] = {**self._reusable(patient, stay, wanted)}
         days |= {day: self._read(patient, stay, day) for day in wanted if day not in days}
         for day in self._days_to_fall_back_on(stay, [each.assessment for each in days.values()]):
             days[day] = self._read(patient, stay, day)
+        if len(days) > 1 and patient.code_status_codes != known:  # it holds for later days too
+            self.comfort_care = None
+            days = {day: self._read(patient, stay, day) for day in sorted(days, reverse=True)}
         self._recall_comfort_care(stay)
         if is_abandoned():  # by now a later call may have stored a newer chart
             return []
@@ -126,6 +132,16 @@ class PatientView:
                 for _, each in sorted(days.items())
             ]
             return self._show(tx, stay, saved)
+
+    def _recall_code_status_codes(self, patient: LiveCharts, stay: Stay, day: int) -> None:
+        """A recent chart holds the last such row, and the chart of that row's day has its code."""
+        with suppress(StoreError), self.service.store.read() as tx:
+            for scope in (self.scope, Scope(SITE, self.scope.server)):
+                recent = tx.assessments.charts(scope, stay, [day - 1, day])
+                entries = (entry for chart in recent for entry in chart.code_status)
+                times = [e.start for e in entries if e.start and e.source.startswith("Observation")]
+                charted_on = [stay.finished_days(max(times)) + 1] if times else []
+                patient.recall([*recent, *tx.assessments.charts(scope, stay, charted_on)])
 
     def _reusable(
         self, patient: LiveCharts, stay: Stay, days: list[int]
@@ -137,9 +153,7 @@ class PatientView:
             found = ((d, recent_result(self.service, self.scope, stay, d, self.now)) for d in days)
             recent = {day: saved for day, saved in found if saved}
             if latest := recent.get(days[0]):  # otherwise that day's read brings the code status
-                with self.service.store.read() as tx:
-                    earlier = tx.assessments.chart(latest.id)
-                now = patient.code_status(stay, days[0], earlier)
+                now = patient.code_status(stay, days[0])
                 before = latest.comfort_care, latest.unread_code_status
                 if (now.comfort_care, now.unread_code_status) != before:
                     return {}

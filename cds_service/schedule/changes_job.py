@@ -2,14 +2,17 @@
 
 from datetime import datetime, timedelta
 
+from cds_service.days import days_on_show
 from cds_service.schedule.census_jobs import connect
 from cds_service.service import Service
 from cds_service.store import SITE, Scope, TrackedStay
 from cds_service.store.jobs import Job
 from cds_service.store.ward import CHECK_EVERY, READ_EVERY
 from fhir_mapping.live.changes import WardChanges, bears_on
+from fhir_mapping.live.reader import needs_home_medications
 from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.resources import Observation
+from scoring.chart import Chart
 
 SEARCH_EVERY = CHECK_EVERY - timedelta(minutes=3)
 """A little ahead of each patient's own check, which it makes needless if it finds no change."""
@@ -22,10 +25,16 @@ def find_changes(service: Service, job: Job, now: datetime) -> None:
     patients = [tracked.stay.patient for tracked in ward]
     to_read, unchanged = {}, []
     if patients:
-        changes = WardChanges(connect(service, job)[1], patients, service.settings.site, since)
+        client, site = connect(service, job)[1], service.settings.site
+        with_home_medications = [
+            tracked.stay.patient
+            for tracked in ward
+            if any(map(needs_home_medications, _charts(service, job.server, tracked, 1)))
+        ]
+        changes = WardChanges(client, patients, site, since, with_home_medications)
         since = changes.newest or since
         for patient, tracked in zip(patients, ward, strict=True):
-            days = _changed_days(service, job.server, tracked, changes)
+            days = _changed_days(service, job.server, tracked, changes, now)
             if days or changes.affects_stay_or_code_status(patient):
                 to_read[patient] = days
             elif changes.covers(patient) and not tracked.stay.former_ids:
@@ -38,17 +47,18 @@ def find_changes(service: Service, job: Job, now: datetime) -> None:
 
 
 def _changed_days(
-    service: Service, server: str, tracked: TrackedStay, changes: WardChanges
+    service: Service, server: str, tracked: TrackedStay, changes: WardChanges, now: datetime
 ) -> set[int]:
-    """An Observation counts for any day that holds it. All else counts for the latest day."""
+    """An Observation counts for any day that holds it. All else counts for the days on show."""
     stay, site, changed = tracked.stay, service.settings.site, set()
+    on_show = days_on_show(service.assessor, stay, now)
     for day, last in tracked.days.items():
         period, found = SearchPeriod.of(stay, day), changes.newer_than(stay.patient, last.newest)
-        if day == max(tracked.days):
+        if found and (day in on_show or day == max(tracked.days)):
             # A row that was moved to another time or code no longer says that it was this day's.
-            was_used = bool(found) and not _sources(service, server, tracked, day).isdisjoint(
-                each.source for each in found
-            )
+            charts = _charts(service, server, tracked, day)
+            used = {row.source for c in charts for rows in c.readings.values() for row in rows}
+            was_used = any(each.source in used for each in found)
         else:
             was_used, found = False, [each for each in found if isinstance(each, Observation)]
         if was_used or any(bears_on(each, period, site) for each in found):
@@ -56,8 +66,6 @@ def _changed_days(
     return changed
 
 
-def _sources(service: Service, server: str, tracked: TrackedStay, day: int) -> set[str]:
+def _charts(service: Service, server: str, tracked: TrackedStay, day: int) -> list[Chart]:
     with service.store.read() as tx:
-        saved = tx.assessments.latest(Scope(SITE, server), tracked.stay, None, day)
-        chart = saved and tx.assessments.chart(saved.id)
-    return {row.source for rows in chart.readings.values() for row in rows} if chart else set()
+        return tx.assessments.charts(Scope(SITE, server), tracked.stay, [day])

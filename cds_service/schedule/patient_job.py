@@ -17,6 +17,7 @@ from fhir_mapping.errors import FhirError, MergedError, UnavailableError
 from fhir_mapping.live import census
 from fhir_mapping.stays.find import current_stay
 from scoring.chart import DAY, Stay
+from scoring.eligibility import is_too_early
 from scoring.errors import InputError
 
 LAST_TRY = 20
@@ -55,7 +56,10 @@ class PatientJob:
             self._unit_warnings = census.unit_warnings(self._updates.patient.record, self._site)
             self._update_stays(self._stays, known)
         elif self._next_check(present) <= self._now:
-            self._updates.update(present, present)
+            if is_too_early(present.stay, self._now):  # no number yet for a code status to hide
+                self._updates.put(replace(present, stay_read_at=self._now))
+            else:
+                self._updates.update(present, present)
         self._plan(self._followed())
 
     def _tracked(self) -> dict[str, TrackedStay]:

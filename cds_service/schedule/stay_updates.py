@@ -90,6 +90,11 @@ class StayUpdates:
         live = LivePatient(self._client, self._job.patient)
         return LiveCharts(live, self._service.settings.site, self._now)
 
+    def _recalling(self, patient: LiveCharts, tracked: TrackedStay) -> LiveCharts:
+        with self._store.read() as tx:
+            patient.recall(tx.assessments.charts(self._scope, tracked.stay, tracked.scored_days))
+        return patient
+
     def _days(self, tracked: TrackedStay) -> list[int]:
         """Return the days to keep, latest first. Old days with SOFA alone are not caught up."""
         stay, now = tracked.stay, self._now
@@ -144,10 +149,7 @@ class StayUpdates:
         if not tracked.on_ward:
             return tracked
         day = latest_day(tracked.stay, self._now)
-        with self._store.read() as tx:
-            saved = tx.assessments.latest(self._scope, tracked.stay, None)
-            earlier = tx.assessments.chart(saved.id) if saved else None
-        chart = self._new_reader().code_status(tracked.stay, day, earlier)
+        chart = self._recalling(self._new_reader(), tracked).code_status(tracked.stay, day)
         seen = _with_code_status(tracked, chart)
         if seen == tracked:
             return tracked
@@ -160,21 +162,20 @@ class StayUpdates:
 
     def _update_days(self, tracked: TrackedStay, days: list[int]) -> TrackedStay:
         """One day's trouble must not hold up the others, so it is raised last."""
-        stay, stored, due = tracked.stay, self._stored(tracked.stay), self.due_days(tracked)
-        # Before any day is read in full, since a summary must not depend on other days' rows.
-        summaries = {day: self.patient.summary(stay, day) for day in due}
+        stored, due = self._stored(tracked.stay), self.due_days(tracked)
+        reads = self._read(tracked, due, stored) if due else {}
         problems = []
         for day in dict.fromkeys([*due, *days]):
             saved = stored.get(day)
             if day in due:
-                chart = self._chart(tracked, day, summaries[day], saved)
+                chart, read = reads[day]
                 if day == days[0]:
                     tracked = self._follow_code_status(tracked, chart)
                 assessment = self._service.assessor.assess(chart)
                 problems += assessment.reasons(Status.UNAVAILABLE)
                 if saved and not assessment.is_complete:  # the earlier result stands
                     continue
-                tracked, saved = self._save(tracked, chart, assessment, summaries[day])
+                tracked, saved = self._save(tracked, chart, assessment, read)
             if saved:
                 try:
                     tracked = self._keep_written(tracked, saved)
@@ -183,6 +184,25 @@ class StayUpdates:
         if problems:
             raise DayError(problems[0])
         return tracked
+
+    def _read(
+        self, tracked: TrackedStay, days: list[int], stored: dict[int, AssessmentRevision]
+    ) -> dict[int, tuple[Chart, TrackedDay]]:
+        """Earlier days come first, since a code status that is found on one holds for the next."""
+        stay, patient, reads = tracked.stay, self._recalling(self.patient, tracked), {}
+        # Before any day is read in full, since a summary must not depend on other days' rows.
+        summaries = {day: patient.summary(stay, day) for day in days}
+        if not self._job.failures:  # a slow server may manage only one day at a time
+            patient.read_ahead(stay, [day for day in days if not summaries[day]])
+        for day in sorted(days):
+            chart, last = (
+                self._chart(tracked, day, summaries[day], stored.get(day)),
+                tracked.day(day),
+            )
+            summary = None if patient.needs_whole_days else summaries[day]
+            newest = max(filter(None, [last.newest, patient.newest_update()]), default=None)
+            reads[day] = chart, TrackedDay(self._now, self._setup(stay), summary, newest)
+        return reads
 
     def _chart(
         self, tracked: TrackedStay, day: int, summary: str | None, saved: AssessmentRevision | None
@@ -207,15 +227,11 @@ class StayUpdates:
         return tracked
 
     def _save(
-        self, tracked: TrackedStay, chart: Chart, assessment: Assessment, summary: str | None
+        self, tracked: TrackedStay, chart: Chart, assessment: Assessment, read: TrackedDay
     ) -> tuple[TrackedStay, AssessmentRevision]:
-        last = tracked.day(chart.day)
-        read = TrackedDay(written=last.written)
-        if assessment.is_complete:
-            summary = None if self.patient.needs_whole_days else summary
-            newest = max(filter(None, [last.newest, self.patient.newest_update()]), default=None)
-            read = TrackedDay(self._now, self._setup(chart.stay), summary, newest, last.written)
-        tracked = tracked.with_day(chart.day, read)
+        read = read if assessment.is_complete else TrackedDay()
+        written = tracked.day(chart.day).written
+        tracked = tracked.with_day(chart.day, replace(read, written=written))
         with self._store.write(self._now) as tx:
             tx.jobs.hold(self._job)
             saved = tx.assessments.save(self._scope, chart, assessment)

@@ -177,6 +177,11 @@ class Assessments(Repository):
         found: Chart | None = self.db.scalar(query)
         return found
 
+    def charts(self, scope: Scope, stay: Stay, days: Iterable[int]) -> list[Chart]:
+        """Return the last complete chart of each of these days that has one."""
+        saved = filter(None, (self.latest(scope, stay, None, day) for day in days))
+        return list(filter(None, (self.chart(each.id) for each in saved)))
+
     def of_patient(self, patient: str) -> list[AssessmentRevision]:
         """Every revision, in every scope, oldest first."""
         query = select(assessments).where(_a.patient == patient).order_by(_a.scored_at, _a.revision)

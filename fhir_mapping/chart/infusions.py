@@ -19,6 +19,7 @@ from fhir_mapping.chart.issues import DropReason
 from fhir_mapping.chart.mapper import FlowsheetRow, Mapper
 from fhir_mapping.chart.medications import product_names, product_of
 from fhir_mapping.r4.datatypes import CodeableConcept
+from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import MedicationAdministration
 from fhir_mapping.terminology import drugs
 from fhir_mapping.terminology.concepts import CodeTable
@@ -70,6 +71,11 @@ def drug_in(names: list[CodeableConcept], codes: CodeTable) -> Drug | None:
     wording = " ".join(text for name in names for text in name.wordings)
     coded = next((_DRUGS[found] for name in names if (found := codes.name(name)) in _DRUGS), None)
     return coded if coded and drugs.is_for_the_circulation(wording) else drugs.drug(wording)
+
+
+def vasoactive(record: Record, codes: CodeTable) -> list[MedicationAdministration]:
+    given = record.all(MedicationAdministration)
+    return [each for each in given if drug_in(product_names(each, record), codes)]
 
 
 def is_unidentified(names: list[CodeableConcept], codes: CodeTable) -> bool:

@@ -35,15 +35,22 @@ class WardChanges:
     """Searches once for each type of resource, for many patients at a time."""
 
     def __init__(
-        self, client: FhirClient, patients: Sequence[str], site: Site, since: datetime
+        self,
+        client: FhirClient,
+        patients: Sequence[str],
+        site: Site,
+        since: datetime,
+        with_home_medications: Sequence[str] = (),
     ) -> None:
+        """`with_home_medications` are the patients whose scores read a list of those."""
         self._client, self._site, self._since = client, site, since
         self.of_patient: defaultdict[str, list[r.Resource]] = defaultdict(list)
         # The vendors take one patient at a time, so it is no dearer to read these types whole.
         kinds = {query.kind for query in queries.for_chart(site)}.union(_STAY_AND_CODE_STATUS)
         kinds -= set(_STAY_AND_CODE_STATUS if client.vendor else ())
         offered = sorted((k for k in kinds if client.offers(k.__name__)), key=lambda k: k.__name__)
-        answered = [self._search(kind, patients) for kind in offered]
+        few = {query.kind: with_home_medications for query in queries.HOME_MEDICATIONS}
+        answered = [self._search(kind, few.get(kind, patients)) for kind in offered]
         self._is_whole = all(answered) and not client.vendor
 
     @property

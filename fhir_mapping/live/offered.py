@@ -37,6 +37,8 @@ def ruled_out(client: FhirClient, query: Query) -> NotOfferedError | None:
         return NotOfferedError(f"the settings say that {query.what} is not offered")
     if query.undated and (client.vendor or queries.UNDATED.name in declared):
         return NotOfferedError("the vendor or the settings rule out a search for undated rows")
+    if query is queries.RUNNING_INFUSIONS and client.vendor is Vendor.EPIC:
+        return NotOfferedError("Epic's covers lines, drains and airways, not the doses given")
     # Statements often leave out parameters that work, so only a missing type is believed.
     if not client.offers(kind):
         return NotOfferedError(f"the server's CapabilityStatement has no {kind} search")

@@ -13,7 +13,7 @@ from fhir_mapping.client import escaped, query_string
 from fhir_mapping.r4 import resources as r
 from fhir_mapping.site import Site
 from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, VARIABLES, CodeTable, codes_in
-from scoring.chart import Chart, Source
+from scoring.chart import Source
 
 PATIENT_TOKEN = "{{context.patientId}}"
 LONGEST_CODE_LIST = 1700
@@ -97,6 +97,7 @@ INFUSIONS = Query(
     dated_by="effective-time",
     supplies=(Source.VASOPRESSORS,),
 )
+RUNNING_INFUSIONS = replace(INFUSIONS, filter=("status", "in-progress"), dated_by="")
 _ENDED = "status=revoked,completed"
 _CODE_STATUS = (
     Query(
@@ -154,6 +155,7 @@ CATEGORIES = (
 OTHER_CATEGORIES = tuple(map(_category, ("exam", "therapy", "activity", "procedure")))
 EPIC_CATEGORIES = (_category("LDA-assessment"), replace(_category("LDA"), dated_by=""))
 """Lines, drains and airways. An airway that is still in place may be older than the day."""
+HOME_MEDICATIONS = [each for each in BESIDE_OBSERVATIONS if each.need is Need.HOME_MEDICATIONS]
 BY_CODE = "Observation?code"
 BY_DATE_ALONE = "Observation?date"
 REFERRED_TO = ("Location", "Medication", "Device", "Specimen", "Binary")
@@ -183,11 +185,8 @@ def for_chart(site: Site) -> list[Query]:
     return [DAY_OBSERVATIONS, UNDATED, *_code_status_rows(site.codes), *others]
 
 
-def for_named_code_status(chart: Chart) -> list[Query]:
-    """Return the search for more rows like those that a chart took for a code status by name."""
-    named = (row for row in chart.read_by_name if row.concept in CODE_STATUS_QUESTIONS)
-    codes = sorted(code for row in named for code in row.codes if code)
-    return list(_in_lists(Query(OBSERVATIONS, r.Observation), codes)) if codes else []
+def for_codes(codes: Set[str]) -> list[Query]:
+    return list(_in_lists(Query(OBSERVATIONS, r.Observation), sorted(codes))) if codes else []
 
 
 def for_code_status(site: Site) -> list[Query]:

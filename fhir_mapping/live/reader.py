@@ -1,6 +1,6 @@
 """One patient's record, from what a hook prefetched and, for the rest, from their FHIR server."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -8,12 +8,14 @@ from typing import NamedTuple
 from msgspec import Raw
 from msgspec.structs import replace
 
+from fhir_mapping.chart.infusions import vasoactive
 from fhir_mapping.chart.patient import PatientCharts
 from fhir_mapping.client import FhirClient
 from fhir_mapping.client.profile import Profile
 from fhir_mapping.errors import (
     FhirError,
     MergedError,
+    NotOfferedError,
     RefusedError,
     RejectedError,
     UnavailableError,
@@ -38,10 +40,12 @@ from fhir_mapping.r4.resources import (
     Specimen,
     Unreadable,
 )
+from fhir_mapping.r4.times import in_order
 from fhir_mapping.site import Site
 from fhir_mapping.stays.admissions import find_admissions
 from fhir_mapping.stays.find import find_stays
-from scoring.chart import Chart, Note, Section, Stay
+from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS
+from scoring.chart import DAY, Chart, Section, Stay
 from scoring.eligibility import exclusion_reason, stay_alone
 
 RECENTLY = timedelta(days=7)
@@ -64,6 +68,8 @@ class LiveCharts(PatientCharts):
         self._prefetch = Prefetch(patient.prefetch, client.profile if client else Profile())
         self.results = SearchResults(self.record, site, client, self._prefetch)
         self._places_unread: FhirError | None = None
+        self.code_status_codes = frozenset[str]()
+        """The local codes of rows that were taken for a code status by their name alone."""
 
     def stays(self) -> list[Stay]:
         """Raises `FhirError` unless the Patient, and all that could show a stay, was read."""
@@ -82,31 +88,41 @@ class LiveCharts(PatientCharts):
         """A read that failed is named in `unreadable` or `note_unreadable`, and never raised."""
         return self._chart(stay, day, queries.for_chart(self.site))
 
+    def recall(self, charts: Iterable[Chart]) -> None:
+        """A code status outlasts its day, and only its code finds it again from a later one."""
+        rows = (row for chart in charts for row in chart.read_by_name)
+        named = (row for row in rows if row.concept in CODE_STATUS_QUESTIONS)
+        self.code_status_codes |= {code for row in named for code in row.codes if code}
+
+    def read_ahead(self, stay: Stay, days: Collection[int]) -> None:
+        """Search for days in a row at once. What fails is asked again, for each day alone."""
+        dated = [query for query in queries.for_chart(self.site) if query.dated_by]
+        days = [day for day in days if not exclusion_reason(stay_alone(stay, self.now, day=day))]
+        if len(days) > 1 and max(days) - min(days) < len(days):
+            first, last = SearchPeriod.of(stay, min(days)), SearchPeriod.of(stay, max(days))
+            self.results.ask(dated, first._replace(end=last.end))
+
     def _chart(self, stay: Stay, day: int, asked: list[Query]) -> Chart:
         if exclusion_reason(alone := stay_alone(stay, self.now, day=day)):
             return alone
         try:
             if self._places_unread:  # the stay may have begun earlier, in another unit
                 raise self._places_unread
-            self._read_day(SearchPeriod.of(stay, day), asked)
-            chart = self._with_note(stay, day)
-            if by_local_code := queries.for_named_code_status(chart):
-                self.results.ask(by_local_code, SearchPeriod.of(stay, day))
-                self.results.raise_failure(Need.IF_OFFERED)
-                chart = self._with_note(stay, day)
+            known = self.code_status_codes
+            self._read_day(stay, day, [*asked, *queries.for_codes(known)])
+            self.recall([chart := self._with_note(stay, day)])
+            if self.code_status_codes != known:
+                return self._chart(stay, day, asked)
             if chart.unreadable:
                 self._check_version()
         except FhirError as error:
             return replace(alone, unreadable=str(error))
         return chart
 
-    def code_status(self, stay: Stay, day: int = 1, earlier: Chart | None = None) -> Chart:
-        """Return a chart of the code status alone, at the least cost. Raises `FhirError`.
-
-        A row that is known only by name is searched for by the code that it had `earlier`.
-        """
+    def code_status(self, stay: Stay, day: int = 1) -> Chart:
+        """Return a chart of the code status alone, at the least cost. Raises `FhirError`."""
         self.record.former_ids.update(stay.former_ids)
-        by_local_code = queries.for_named_code_status(earlier) if earlier else []
+        by_local_code = queries.for_codes(self.code_status_codes)
         self.results.ask(
             queries.for_code_status(self.site) + by_local_code, SearchPeriod.of(stay, day)
         )
@@ -114,7 +130,7 @@ class LiveCharts(PatientCharts):
         chart = self._build(stay, self.now, day)
         if (chart.comfort_care or chart.unread_code_status) and not self.record.patient:
             self._read_patient_and_encounters()  # it may have lapsed with an earlier visit
-            return self.code_status(stay, day, earlier)
+            return self.code_status(stay, day)
         if chart.unreadable:
             raise FhirError(chart.unreadable)
         return chart
@@ -139,11 +155,13 @@ class LiveCharts(PatientCharts):
         client = self._client
         if not client or client.vendor or stay.former_ids:
             return None
+        if not takes_last_updated(client, Observation):
+            return None
         others = [q for q in queries.for_chart(self.site) if q is not queries.DAY_OBSERVATIONS]
         rest = self._chart(stay, day, others)
         if exclusion_reason(rest) or rest.unreadable or rest.note_unreadable:
             return None
-        total = takes_last_updated(client, Observation) and self._count(stay, day, {})
+        total = self._count(stay, day, {})
         code_status = rest.comfort_care, bool(rest.unread_code_status)
         return f"{rest.digest()} {code_status} {total}" if total else None
 
@@ -181,16 +199,42 @@ class LiveCharts(PatientCharts):
             if resource.type == "Encounter":
                 raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
 
-    def _read_day(self, period: SearchPeriod, asked: list[Query]) -> None:
-        if period.arrival < period.start:
-            asked += queries.earlier_weights(self.site.codes)
+    def _read_day(self, stay: Stay, day: int, asked: list[Query]) -> None:
+        period, client = SearchPeriod.of(stay, day), self._client
+        if client and client.background:  # with no one waiting, they are asked for if missed
+            asked = [query for query in asked if query not in queries.HOME_MEDICATIONS]
+        if day > 1 and queries.INFUSIONS in asked:
+            asked = [*asked, queries.RUNNING_INFUSIONS]
         self.results.ask(asked, period)
-        self.results.raise_failure(Need.REQUIRED, Need.IF_OFFERED)
-        self._read(references.for_scores(self.record, self.site, period))
+        failure = self.results.failures.pop(queries.RUNNING_INFUSIONS, None)
+        self._follow_references(period)
+        if queries.RUNNING_INFUSIONS in asked:
+            is_unknown = failure and not isinstance(failure, NotOfferedError)
+            since = stay.arrival if is_unknown else max(self._running_since(period), stay.arrival)
+            if since < period.start:  # the drug's next entry, on whatever day, ends that one
+                self.results.ask([queries.INFUSIONS], earlier := period._replace(start=since))
+                self._follow_references(earlier)
+        if period.arrival < period.start and vasoactive(self.record, self.site.codes):
+            self.results.ask(queries.earlier_weights(self.site.codes), period)
+            self.results.raise_failure(Need.IF_OFFERED)
         self.record.not_offered = {
             *self.results.unknown_sources(),
             *references.hidden_sources(self._client, self.record),
         }
+
+    def _follow_references(self, period: SearchPeriod) -> None:
+        self.results.raise_failure(Need.REQUIRED, Need.IF_OFFERED)
+        self._read(references.for_scores(self.record, self.site, period))
+
+    def _running_since(self, period: SearchPeriod) -> datetime:
+        """Return a time before each vasoactive infusion that was left open, in any time zone."""
+        starts = (
+            each.effective_date_time or each.effective_period.start
+            for each in vasoactive(self.record, self.site.codes)
+            if each.status == "in-progress" and not each.effective_period.end
+        )
+        first = min(map(in_order, filter(None, starts)), default=None)
+        return first - DAY if first and first < period.start else period.start
 
     def _find_stays(self) -> list[Stay]:
         self._read_patient_and_encounters()
@@ -258,9 +302,12 @@ class LiveCharts(PatientCharts):
                 chart = build()
             if chart.note_unreadable and failures:
                 raise failures[0]
-            if chart.note and _lacks_own_medications(chart.note):
+            if needs_home_medications(chart):
+                if were_left_out := bool(self._client and self._client.background):
+                    self.results.ask(queries.HOME_MEDICATIONS, SearchPeriod.of(stay, day))
                 self.results.raise_failure(Need.HOME_MEDICATIONS)
-                if self._read(references.for_home_medications(self.record, stay, self.site)):
+                products = references.for_home_medications(self.record, stay, self.site)
+                if self._read(products) or were_left_out:
                     chart = build()
         except FhirError as error:
             return replace(build(), note=None, note_unreadable=str(error))
@@ -291,6 +338,9 @@ def _merged_into(client: FhirClient, survivor: str) -> set[str]:
     return {each.id for each in found if survivor in linked_ids(each, "replaced-by", {})}
 
 
-def _lacks_own_medications(note: Note) -> bool:
+def needs_home_medications(chart: Chart) -> bool:
+    """Return whether it has a note that does not list them itself."""
+    if not (note := chart.note):
+        return False
     listed_elsewhere = any(source.startswith("Medication") for source in note.sources)
     return listed_elsewhere or Section.MEDICATIONS not in note.sections

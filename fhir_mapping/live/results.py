@@ -17,6 +17,9 @@ from fhir_mapping.r4.resources import Bundle, Clinical, Resource, Unreadable
 from fhir_mapping.site import Site
 from scoring.chart import Source
 
+_Since = tuple[datetime, datetime | None]
+"""The arrival, and the last time for notes, by which a long history was narrowed."""
+
 
 class SearchResults:
     def __init__(
@@ -25,7 +28,7 @@ class SearchResults:
         self.failures: dict[Query, FhirError] = {}
         """Only a `NotOfferedError` among them says that the site lacks that search."""
         self._record, self._site, self._client, self._prefetch = record, site, client, prefetch
-        self._answered: dict[tuple[Query, str], SearchPeriod | datetime | None] = {}
+        self._answered: dict[tuple[Query, str], SearchPeriod | _Since | None] = {}
         """For each query and patient id, the hours read, or since when, or None for all."""
         self._kept: dict[int, Bundle] = {}
         self._lacking = frozenset[str]()
@@ -74,9 +77,12 @@ class SearchResults:
                 raise failure
 
     def _is_answered(self, query: Query, patient: str, period: SearchPeriod | None) -> bool:
-        key = (query, patient)
-        covering = (None, period, period and period.arrival)
-        return key in self._answered and self._answered[key] in covering
+        if (query, patient) not in self._answered:
+            return False
+        read = self._answered[query, patient]
+        if period and isinstance(read, SearchPeriod):
+            return read.of_query(query).covers(period.of_query(query))
+        return read in (None, period and (period.arrival, period.notes_until))
 
     def _take_from_prefetch(
         self, asked: Iterable[Query], period: SearchPeriod | None
@@ -152,7 +158,7 @@ class SearchResults:
         except FhirError as error:
             self.failures[query] = error
             return
-        since = period.arrival if period and query.narrowings else None
+        since = (period.arrival, period.notes_until) if period and query.narrowings else None
         self._answered[query, patient] = period if query.dated_by else since
 
     def _keep(self, query: Query, pages: list[Bundle]) -> None:

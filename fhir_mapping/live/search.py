@@ -18,10 +18,11 @@ from fhir_mapping.errors import (
     RejectedError,
     TooCostlyError,
 )
-from fhir_mapping.live.queries import DAY_OBSERVATIONS, MISSING_DATE, Query
+from fhir_mapping.live.queries import DAY_OBSERVATIONS, MISSING_DATE, Need, Query
 from fhir_mapping.live.undated import search_undated
 from fhir_mapping.r4.resources import (
     Bundle,
+    DocumentReference,
     MedicationAdministration,
     Observation,
     Resource,
@@ -48,12 +49,18 @@ class SearchPeriod(NamedTuple):
     start: datetime
     end: datetime
     arrival: datetime
+    notes_until: datetime | None = None
+    """No later note is read, on any day."""
 
     @classmethod
     def of(cls, stay: Stay, day: int = 1) -> "SearchPeriod":
         """Return all that a day's chart can hold, to the whole second."""
         window = stay.window(day)
-        return cls(window.read_since, window.end + timedelta(seconds=1), stay.arrival)
+        end = window.end + timedelta(seconds=1)
+        return cls(window.read_since, end, stay.arrival, stay.due + DAY)  # in any time zone
+
+    def covers(self, other: "SearchPeriod") -> bool:
+        return self.start <= other.start and other.end <= self.end
 
     def of_query(self, query: Query) -> "SearchPeriod":
         return self._replace(start=self.arrival, end=self.start) if query.before_icu else self
@@ -64,19 +71,18 @@ class SearchPeriod(NamedTuple):
     def slices(self) -> list["SearchPeriod"]:
         """What comes before the day is one slice, since little of it is charted or read."""
         edges = [self.end - DAY + step * SLICE for step in range(DAY // SLICE)]
-        return [
-            SearchPeriod(*pair, self.arrival) for pair in pairwise([self.start, *edges, self.end])
-        ]
+        pairs = pairwise([self.start, *edges, self.end])
+        return [self._replace(start=start, end=end) for start, end in pairs]
 
     def halves(self) -> list["SearchPeriod"]:
         middle = self.start + (self.end - self.start) / 2
         return [self._replace(end=middle), self._replace(start=middle)]
 
     def holds(self, resource: Resource) -> bool:
-        """Anything undated may belong to it."""
+        """Anything undated, or still running, may belong to it."""
         if isinstance(resource, Observation):
             time = written_time(resource)
-        elif isinstance(resource, MedicationAdministration):
+        elif isinstance(resource, MedicationAdministration) and resource.status != "in-progress":
             time = resource.effective_date_time
         else:
             return True
@@ -103,7 +109,7 @@ def search(
     narrowings = _narrowings(client, query, period) if period else []
     # A short history is read whole, which takes one request and misses nothing.
     size = SHORT_HISTORY.get(query.name, SMALL_PAGE) if narrowings else query.page_size
-    parts = [partial(_narrowed, client, query, parameters | each) for each in narrowings]
+    parts = [partial(_narrowed, client, query, parameters | each, period) for each in narrowings]
     try:
         first = prefetched or client.first_page(query.kind, parameters | {"_count": str(size)})
     except TooCostlyError:
@@ -171,15 +177,28 @@ def _narrowings(client: FhirClient, query: Query, period: SearchPeriod) -> list[
     return narrowings if all(offers(name) for each in narrowings for name in each) else []
 
 
-def _narrowed(client: FhirClient, query: Query, parameters: dict[str, str]) -> list[Bundle]:
+def _narrowed(
+    client: FhirClient, query: Query, parameters: dict[str, str], period: SearchPeriod | None
+) -> list[Bundle]:
     if MISSING_DATE in parameters:
         return search_undated(client, query, parameters["patient"])
+    if query.need is Need.NOTE and period and period.notes_until:
+        dates = [parameters["date"], f"le{fhir_time(period.notes_until)}"]
+        with suppress(RejectedError):
+            pages = client.all_pages(query.kind, parameters | {"date": dates})
+            # Only its later version says whether a superseded note still stood at hour 24.
+            if not any(map(_is_superseded, (each for page in pages for each in page.resources))):
+                return pages
     if since := parameters.get("occurrence", "").removeprefix("ge"):
         with suppress(RejectedError):
             first = client.first_page(query.kind, parameters)
             if not (first.next_url and any(_ended_before(r, since) for r in first.resources)):
                 return _with_the_rest(client, query, first)
     return client.all_pages(query.kind, _by_update(parameters))
+
+
+def _is_superseded(note: Resource) -> bool:
+    return isinstance(note, DocumentReference) and note.status == "superseded"
 
 
 def _by_update(parameters: dict[str, str]) -> dict[str, str]:

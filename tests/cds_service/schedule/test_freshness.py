@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 import requests
 
+from scoring.chart import Section
 from tests import resources as fhir
 from tests.cds_service.schedule.hospital import (
     COMFORT_CARE,
@@ -20,6 +21,7 @@ from tests.cds_service.schedule.hospital import (
     visit,
     watching,
 )
+from tests.fhir_mapping.live.test_long_histories import note
 from tests.resources import START
 from tests.vendors import Oracle
 from tests.vendors.plain import Plain, error
@@ -250,3 +252,29 @@ def test_the_wards_search_stands_in_for_a_check_only_if_it_shows_the_patient(
         was_read = any(each.path.endswith(f"Patient/{at.name}") for each in at.front.log)
     assert was_read is not is_charted
     assert at.watch.now - bed.checked_at < timedelta(minutes=5)
+
+
+@pytest.mark.parametrize("edit", ["late ventilation", "a withdrawn diagnosis", "recoded"])
+def test_day_one_is_still_on_show_on_day_three_and_is_corrected_within_an_hour(ehr, tmp_path, edit):
+    with bedside(ehr, tmp_path) as at:
+        at.watch.at(49)
+        at.file([EDITS[edit](at)], 49.01)
+        at.watch.until(50)
+        assert at.is_corrected()
+
+
+def test_home_medications_are_followed_only_for_a_note_that_does_not_list_them(ehr, tmp_path):
+    def asked():
+        return [each.path for each in at.front.log if "/MedicationStatement?" in each.path]
+
+    with bedside(ehr, tmp_path) as at:
+        at.watch.until(25)
+        assert not asked()
+        at.file([note("HPI: septic shock", 1, **at.about)], 25.1)
+        at.watch.until(26.1)
+        taken = {"status": "active", "medicationCodeableConcept": {"text": "Apixaban"}}
+        at.file([fhir.resource("MedicationStatement", **taken, **at.about)], 26.1)
+        at.watch.until(27.1)
+        with at.watch.store.read() as tx:
+            chart = tx.assessments.chart(at.day_one().id)
+    assert "Apixaban" in chart.note.sections[Section.MEDICATIONS]
