@@ -10,6 +10,7 @@ from cds_service.cli.reports import DATA, out_option, refuse_models_in
 from cds_service.settings import Settings
 from scoring.model_folder import BUNDLED
 from scoring.notes.folder import NOTE_MODEL_FILE, READER_FILE, WEIGHT_FILES, read_manifest
+from scoring.notes.link import FittedLink
 from training.notes.recipe import PAPER_SEARCH, Recipe
 
 
@@ -62,16 +63,17 @@ def starter(data: Path, out: Path) -> None:
 
 
 def _show(provenance: dict[str, Any], out: Path) -> None:
+    from training.reports.report import with_interval
+
     click.echo("Held out: {stays} stays, {deaths} deaths".format(**provenance["measured_on"]))
     for model, figures in provenance["figures"].items():
-        cells = (f"{name} {_interval(estimate)}" for name, estimate in figures.items())
+        cells = (f"{name} {with_interval(estimate)}" for name, estimate in figures.items())
         click.echo(f"  {model.replace('_', ' '):16}{'   '.join(cells)}")
     if "sections" in provenance:
         click.echo("Fine-tuned on one section, for those with enough deaths:")
         for section, found in provenance["sections"].items():
-            click.echo(f"  {section:28}auroc {_interval(found['auroc'])}, {found['stays']} stays")
-    click.echo(f"{read_manifest(out).link}\nThe rest is in {out / NOTE_MODEL_FILE}")
-
-
-def _interval(estimate: Any) -> str:
-    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+            auroc = with_interval(found["auroc"])
+            click.echo(f"  {section:28}auroc {auroc}, {found['stays']} stays")
+    if isinstance(link := read_manifest(out).link, FittedLink):
+        click.echo(f"The note's weight is {link.weight:g}, from 0 (ignored) to 1 (the paper's).")
+    click.echo(f"The rest is in {out / NOTE_MODEL_FILE}")
