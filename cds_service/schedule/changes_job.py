@@ -8,7 +8,7 @@ from cds_service.service import Service
 from cds_service.store import SITE, Scope, TrackedStay
 from cds_service.store.jobs import Job
 from cds_service.store.ward import CHECK_EVERY, READ_EVERY
-from fhir_mapping.live.changes import WardChanges, bears_on
+from fhir_mapping.live.changes import WardChanges, bears_on, is_a_code_status_by_name
 from fhir_mapping.live.reader import needs_home_medications
 from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.resources import Observation
@@ -62,6 +62,8 @@ def _changed_days(
         else:
             was_used, found = False, [each for each in found if isinstance(each, Observation)]
         if was_used or any(bears_on(each, period, site) for each in found):
+            changed.add(day)
+        if day == max(tracked.days) and any(is_a_code_status_by_name(each, site) for each in found):
             changed.add(day)
     return changed
 

@@ -79,8 +79,10 @@ def vasoactive(record: Record, codes: CodeTable) -> list[MedicationAdministratio
 
 
 def is_unidentified(names: list[CodeableConcept], codes: CodeTable) -> bool:
-    """Return whether a product has only a code that is not known, and no name."""
-    return any(name.coding for name in names) and not any(n.label or codes.find(n) for n in names)
+    """Return whether a product has no known code, and no name or only initials."""
+    named = (name.label and not drugs.may_be_shorthand(name.label) for name in names)
+    is_given = any(name.coding or name.label for name in names)
+    return is_given and not (any(named) or any(map(codes.find, names)))
 
 
 def _entry(mapper: Mapper, given: MedicationAdministration, weight: float | None) -> _Entry | None:

@@ -16,7 +16,7 @@ from fhir_mapping.r4 import resources as r
 from fhir_mapping.r4.record import patient_id_in
 from fhir_mapping.r4.times import Clock, TimeError, in_order
 from fhir_mapping.site import Site
-from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, IGNORED
+from fhir_mapping.terminology.concepts import CODE_STATUS_QUESTIONS, IGNORED, KnownBy
 
 PATIENTS_AT_A_TIME = 40
 """As many UUIDs as fit in a query string of 2,048 characters."""
@@ -113,6 +113,14 @@ class WardChanges:
                 raise
             for patient in patients:  # late results are the usual change, and worth the requests
                 yield from self._changed(kind, [patient])
+
+
+def is_a_code_status_by_name(resource: r.Resource, site: Site) -> bool:
+    """Return whether it is one that the search for the known codes does not find."""
+    if not isinstance(resource, r.Observation):
+        return False
+    concept = concept_of(resource, site.codes) or IGNORED
+    return concept.name in CODE_STATUS_QUESTIONS and concept.known_by is not KnownBy.CODE
 
 
 def bears_on(resource: r.Resource, period: SearchPeriod, site: Site) -> bool:

@@ -99,7 +99,7 @@ class LiveCharts(PatientCharts):
         dated = [query for query in queries.for_chart(self.site) if query.dated_by]
         days = [day for day in days if not exclusion_reason(stay_alone(stay, self.now, day=day))]
         if len(days) > 1 and max(days) - min(days) < len(days):
-            first, last = SearchPeriod.of(stay, min(days)), SearchPeriod.of(stay, max(days))
+            first, last = SearchPeriod.of(stay, min(days)), self._period(stay, max(days))
             self.results.ask(dated, first._replace(end=last.end))
 
     def _chart(self, stay: Stay, day: int, asked: list[Query]) -> Chart:
@@ -199,8 +199,14 @@ class LiveCharts(PatientCharts):
             if resource.type == "Encounter":
                 raise FhirError(f"an Encounter is not valid FHIR R4: {resource.cause}")
 
+    def _period(self, stay: Stay, day: int) -> SearchPeriod:
+        """The latest day is read up to now, since no code finds a new row named "Code status"."""
+        period, now = SearchPeriod.of(stay, day), stay.end or self.now
+        is_latest = period.end < now < period.end + DAY
+        return period._replace(end=now) if is_latest and self._client else period
+
     def _read_day(self, stay: Stay, day: int, asked: list[Query]) -> None:
-        period, client = SearchPeriod.of(stay, day), self._client
+        period, client = self._period(stay, day), self._client
         if client and client.background:  # with no one waiting, they are asked for if missed
             asked = [query for query in asked if query not in queries.HOME_MEDICATIONS]
         if day > 1 and queries.INFUSIONS in asked:

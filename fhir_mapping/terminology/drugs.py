@@ -7,7 +7,7 @@ from itertools import chain
 from scoring.chart import Drug
 
 _DRUGS = {
-    Drug.NOREPINEPHRINE: r"nor ?epi|nor ?adrenalin|norad\b|noradr|levophed|arterenol",
+    Drug.NOREPINEPHRINE: r"nor ?epi|nor ?adrenalin|norad\b|noradr|levophed|arterenol|sinora",
     Drug.EPINEPHRINE: "epine(ph|f)rin|adrenalin|suprarenin",
     Drug.DOPAMINE: "dopamin|intropin",
     Drug.DOBUTAMINE: "dobutamin|dobutrex",
@@ -42,6 +42,11 @@ def drug(name: str) -> Drug | None:
         d for d, names in _SHORTHAND.items() if re.fullmatch(f"({names}){_AFTER_SHORTHAND}", name)
     )
     return next(chain(in_full, short), None)
+
+
+def may_be_shorthand(name: str) -> bool:
+    """Return whether a name is too short to tell: "NA" is noradrenaline, and also sodium."""
+    return bool(re.fullmatch(f"([a-z]{{1,2}}|nor|adr){_AFTER_SHORTHAND}", _plain(name)))
 
 
 def is_for_the_circulation(route: str) -> bool:

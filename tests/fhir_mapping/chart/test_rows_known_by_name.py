@@ -294,6 +294,10 @@ def test_an_infusion_with_only_an_unknown_code_may_be_a_vasopressor():
     assert in_doubt(r.chart_of(infusion(r.coded(r.RXNORM, "9999999")))) == ["vasopressor"]
 
 
+def test_an_infusion_with_only_initials_may_be_a_vasopressor():
+    assert in_doubt(r.chart_of(infusion({"text": "NA infusion"}))) == ["vasopressor"]
+
+
 def test_a_likely_gcs_leaves_no_mortality_number():
     score = r.assessment_of(local("Prehospital GCS", 4, hour=12)).grace_icu
     assert score.status is Status.INSUFFICIENT_DATA

@@ -4,7 +4,7 @@ import pytest
 
 from scoring.chart import DAY
 from tests import resources as fhir
-from tests.cds_service.schedule.hospital import UNITS, admitted, day_of, watching
+from tests.cds_service.schedule.hospital import UNITS, admitted, day_of, stamped, watching
 from tests.fhir_mapping.live.test_later_days import day_from_file
 from tests.fhir_server import running_server
 
@@ -48,3 +48,14 @@ def test_it_holds_on_later_days_as_it_does_in_a_file(tmp_path, charted_on):
             saved = [each for each in tx.assessments.of_patient("p1") if each.assessment.day == 4]
             found = [tx.assessments.chart(each.id).code_status for each in saved]
     assert found == [from_file.code_status] * 2
+
+
+def test_a_first_row_after_the_scored_day_is_seen_and_holds(tmp_path):
+    with running_server() as server, watching(server, tmp_path) as watch:
+        server.load_as_dated(stamped([*UNITS, *admitted("early"), *admitted("late")], 3))
+        server.load_as_dated(stamped([status("early", "Comfort measures only", 25)], 25))
+        beds = watch.at(26)
+        assert (beds["early"].comfort_care, beds["late"].comfort_care) == (True, False)
+        server.load_as_dated(stamped([status("late", "Comfort measures only", 27)], 27))
+        for hour in (28, 30, 40):
+            assert all(bed.comfort_care for bed in watch.at(hour).values())
