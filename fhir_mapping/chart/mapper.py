@@ -44,7 +44,7 @@ class Mapper:
     ) -> None:
         self.record, self.stay, self.site, self.report = record, stay, site, report
         self.codes = site.codes
-        self.clock = Clock(site.time_zone, stay.start.tzinfo, stay.start)
+        self.clock = Clock(site.time_zone, stay.start.tzinfo, stay.window(day).start)
         self._forgiving_clock = Clock(site.time_zone or stay.start.tzinfo)
         self.builder = ChartBuilder(stay, read_at, day)
         self.window = self.builder.window

@@ -22,7 +22,7 @@ _time = itemgetter(0)
 class Timeline:
     def __init__(self, record: Record, stay: Stay, site: Site) -> None:
         self._record, self._stay, self._codes = record, stay, site.codes
-        self._clock = Clock(site.time_zone, stay.start.tzinfo, stay.start)
+        self._clock = Clock(site.time_zone)
         self._by_code = cache(site.codes.find)
         self._observations = record.all(Observation)
         times = list(map(self._only_time_of, self._observations))

@@ -46,13 +46,13 @@ def in_order(text: str) -> datetime:
 class Clock:
     """Reads any FHIR time. Dates are local to the site's `zone`, or else to `fallback`.
 
-    A time with no offset needs the `zone`, unless it is too far from `day_one` for hours to matter.
+    A time with no offset needs the `zone`, unless it is too far from `near` for hours to matter.
     """
 
     def __init__(
-        self, zone: tzinfo | None, fallback: tzinfo | None = None, day_one: datetime | None = None
+        self, zone: tzinfo | None, fallback: tzinfo | None = None, near: datetime | None = None
     ) -> None:
-        self._zone, self._date_zone, self._day_one = zone, zone or fallback or UTC, day_one
+        self._zone, self._date_zone, self._near = zone, zone or fallback or UTC, near
         self._latest: dict[str, datetime] = {}
 
     def earliest(self, text: str) -> datetime:
@@ -68,7 +68,7 @@ class Clock:
                 exact = instant(text, self._zone) if len(text) > DATE_LENGTH else self._end_of(text)
             except NoZoneError:
                 exact = instant(text, self._date_zone)
-                if self._day_one is None or abs(exact - self._day_one) <= _FAR:
+                if self._near is None or abs(exact - self._near) <= _FAR:
                     raise
             time = self._latest[text] = exact.astimezone(UTC)
         return time

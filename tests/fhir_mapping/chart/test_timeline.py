@@ -91,3 +91,12 @@ def test_a_day_lists_only_the_observations_of_its_window():
 
     assert [each.id for each in listed] == [f"h{hour}" for hour in range(since, 97)]
     assert len(patient.record.all(Observation)) == 121
+
+
+@pytest.mark.parametrize("day", range(1, 6))
+def test_a_time_with_no_offset_is_never_guessed_into_a_day(day):
+    patient = patient_with(pulse(1) | {"effectiveDateTime": fhir.at(24 * day - 1)[:19]})
+    [stay] = patient.stays()
+
+    assert "no UTC offset" in patient.chart(stay, day).unreadable
+    assert "no UTC offset" in patient.chart(stay, min(day + 1, 5)).unreadable
