@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain, pairwise
 from operator import attrgetter
 from typing import TypeVar
@@ -65,9 +65,6 @@ class ChartBuilder:
         """`read_at` is when the record was read or exported: by default, as the day ended."""
         self.stay, self.window = stay, stay.window(day)
         self.read_at = read_at or self.window.end
-        self.read_since = self.window.read_since.astimezone(UTC)
-        self.read_until = self.window.end.astimezone(UTC)
-        """In UTC, as rows are: times in one zone compare several times faster."""
         self.ventilation: list[VentilationFact] = []
         self.infusions: list[Infusion] = []
         self.crrt: list[Episode] = []
@@ -96,7 +93,7 @@ class ChartBuilder:
 
         The same value at the same time counts once. Two `drain`s can truly yield the same volume.
         """
-        if not self.read_since <= time <= self.read_until:
+        if not self.window.read_since <= time <= self.window.end:
             return True
         kept = variable.plausible(value)
         if kept is None:

@@ -39,7 +39,7 @@ def find_rows(mapper: Mapper) -> dict[str, list[FlowsheetRow]]:
     rows: defaultdict[str, list[FlowsheetRow]] = defaultdict(list)
     codes, latest = mapper.codes, mapper.clock.latest
     by_code = cache(codes.find)  # thousands of rows share a few dozen codes
-    earliest, due = mapper.builder.read_since, mapper.builder.read_until
+    earliest, due = mapper.window.read_since, mapper.window.end
 
     def read(observation: Observation) -> None:
         text = observation.effective_date_time
