@@ -57,7 +57,9 @@ def main(url):
         report("A stay's latest", store.read, lambda tx: tx.assessments.latest(SCOPE, stay, None))
         report("A chart by id", store.read, lambda tx: tx.assessments.chart(saved.id))
         report(f"The ward of {BEDS}", store.read, lambda tx: tx.ward.beds(SCOPE.server))
-        report("Retention, with nothing due", store.write, lambda tx: tx.removal.prune_some(YEAR))
+        report(
+            "Retention, with nothing due", store.write, lambda tx: tx.removal.prune_some(YEAR, YEAR)
+        )
 
 
 def multiply(store):
