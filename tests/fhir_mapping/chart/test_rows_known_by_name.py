@@ -36,6 +36,12 @@ def in_doubt(chart):
         ("BP", "120/80", None, {"systolic": [120], "diastolic": [80]}),
         ("NUR RS ARTERIAL LINE MEAN PRESSURE 2", 70, "mmHg", {"map": [70]}),
         ("Art Line #2 Mean", 70, "mmHg", {"map": [70]}),
+        ("ARTs", 82, "mmHg", {"systolic": [82]}),
+        ("ARTd", 41, "mmHg", {"diastolic": [41]}),
+        ("ARTm", 55, "mmHg", {"map": [55]}),
+        ("IBPs", 82, "mmHg", {"systolic": [82]}),
+        ("IBPd", 41, "mmHg", {"diastolic": [41]}),
+        ("IBPm", 55, "mmHg", {"map": [55]}),
         ("Sats", 91, "%", {"spo2": [91]}),
         ("GCS Voice", 2, None, {"gcs_verbal": [2]}),
         ("G.C.S.", 5, None, {"gcs": [5]}),
@@ -62,6 +68,11 @@ def in_doubt(chart):
 def test_a_certain_name_is_read(name, value, unit, expected):
     chart = r.chart_of(local(name, value, unit))
     assert (readings(chart), in_doubt(chart)) == (expected, [])
+
+
+@pytest.mark.parametrize("name", ["PEEPtot", "PEEPset"])
+def test_a_ventilators_own_label_is_read_as_peep(name):
+    assert names.matches(name) == names.matches("PEEP") != ()
 
 
 @pytest.mark.parametrize(
@@ -103,6 +114,8 @@ def test_a_likely_name_leaves_a_doubt(name, value, unit, concept):
     ("name", "value", "unit"),
     [
         ("Temp (Tube)", 37, "Cel"),
+        ("PAPs", 40, "mmHg"),
+        ("Arts and crafts", "Declined", None),
         ("GCS assessment required?", "Yes", None),
         ("Skin temperature", 31, "Cel"),
         ("Temp Source", "Oral", None),
