@@ -17,7 +17,7 @@ from scoring import summary
 from scoring.assessment import Assessment, Feature, Status, Unscored
 from scoring.chart import Chart
 from scoring.errors import InputError
-from scoring.features import day_one
+from scoring.features import day_features
 
 if TYPE_CHECKING:
     from training.stats.metrics import Estimate
@@ -88,7 +88,7 @@ def charts(
 
 def features(chart: Chart) -> dict[str, Feature]:
     """Return the features that the models read. One that was not found is left out."""
-    return day_one(chart)
+    return day_features(chart)
 
 
 def evaluate(

@@ -21,7 +21,7 @@ from scoring.code_status import as_unread, in_force, unread_reason
 from scoring.doubt import Alternatives, alternatives, with_doubt
 from scoring.eligibility import day_one_only, exclusion_reason
 from scoring.errors import NoteModelError, NoteModelLoadError
-from scoring.features import day_one, measurements
+from scoring.features import day_features, measurements
 from scoring.grace.model import GraceModel, neutral_note
 from scoring.plos.model import PlosModel
 from scoring.risk import ChartedDay, RiskModel
@@ -110,7 +110,7 @@ class Assessor:
             return replace(self.withhold(stay, why, day), unread=chart.unread)
         typed = _entered_features(entered or {})
         measured = measurements(chart)
-        features = day_one(chart, measured=measured) | typed
+        features = day_features(chart, measured=measured) | typed
         possible = [
             Alternatives(rows, [{**each, **typed} for each in tried])
             for rows, tried in alternatives(chart, features, measured)

@@ -30,7 +30,7 @@ from scoring.chart import (
     Unread,
     Ventilation,
 )
-from scoring.features import Features, bedside, day_one, window
+from scoring.features import Features, bedside, day_features, window
 from scoring.logistic import expit, logit
 from scoring.variables import Variable
 from scoring.ventilation import held_until
@@ -83,7 +83,7 @@ def alternatives(
         if rows:
             settled = _settled_means(chart, rows, features)
             tried = [
-                day_one(each, measured=measured if each.readings is chart.readings else None)
+                day_features(each, measured=measured if each.readings is chart.readings else None)
                 for each in charts[1:]
             ]
             found.append(Alternatives(rows, [each | settled for each in tried]))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scoring.assessment import Contribution, PlosScore
 from scoring.chart import Chart
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.logistic import expit
 from scoring.plos.inputs import QUANTITIES, input_values, unknown_blocks
 from scoring.plos.model import PlosModel, Ramp
@@ -38,7 +38,7 @@ def steps(score: PlosScore) -> list[WaterfallStep]:
 
 def ramps(model: PlosModel, chart: Chart) -> list[RampShare]:
     """Return the weights that apply to this patient, of the fit that their gaps call for."""
-    features = day_one(chart)
+    features = day_features(chart)
     values, unknown = input_values(features), unknown_blocks(features)
     [fit] = (each for each in model.fits if each.without == unknown)
     return [

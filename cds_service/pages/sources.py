@@ -12,7 +12,7 @@ from cds_service.pages import bands
 from cds_service.pages.trends import MORTALITY_INPUTS, STATISTICS, day_readings, trends
 from scoring.assessment import Assessment, Basis, Feature, GraceScore, PlosScore, SeverityScore
 from scoring.chart import Chart, Episode, Reading, Stay
-from scoring.features import Features, day_one
+from scoring.features import Features, day_features
 from scoring.grace.model import AXES
 from scoring.grace.wording import value_used
 from scoring.risks import MORTALITY, PROLONGED_STAY
@@ -86,7 +86,7 @@ def trace(assessment: Assessment, chart: Chart) -> Sources:
 
 class _Tracer:
     def __init__(self, chart: Chart) -> None:
-        self.features: Features = day_one(chart)
+        self.features: Features = day_features(chart)
         self._admission = list(_admission(chart.stay))
         self.cited: set[tuple[Variable | None, str]] = set()
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cds_service.pages.scale import Scale, Tick
 from scoring.assessment import Feature
 from scoring.chart import Chart, Reading
-from scoring.features import LOOK_BACK, Features, bedside, day_one, window
+from scoring.features import LOOK_BACK, Features, bedside, day_features, window
 from scoring.plos.model import known_inputs
 from scoring.variables import Variable
 
@@ -56,7 +56,7 @@ def trends(chart: Chart) -> list[Trend]:
     """GRACE-ICU's inputs, found or not, then whatever else the pLOS model reads and was charted."""
     if chart.unreadable or not chart.readings:
         return []
-    features = day_one(chart)
+    features = day_features(chart)
     wanted = {variable: [statistic] for variable, statistic in MORTALITY_INPUTS.items()}
     for variable in Variable:
         statistics = [each for each in STATISTICS if f"{variable}_{each}" in known_inputs()]

@@ -12,7 +12,7 @@ from cds_service.service import Service
 from cds_service.shown import Estimate, what_to_show
 from scoring.assessment import Assessment, Basis, Cause, GraceScore, NoteScore, Status, Unscored
 from scoring.chart import AIRWAY_CONCEPTS, NOT_SEEN, Chart
-from scoring.features import Features, bedside, day_one
+from scoring.features import Features, bedside, day_features
 from scoring.grace.inputs import REQUIRED
 from scoring.notes.reasons import REASONS, Reason
 from scoring.risks import MORTALITY
@@ -132,7 +132,7 @@ def form(
         return None
     if isinstance(score, Unscored) and score.cause is Cause.UNREAD_CODE_STATUS:
         return None
-    features, not_understood = day_one(chart), _not_understood(chart)
+    features, not_understood = day_features(chart), _not_understood(chart)
     values, entered, faults = _read(typed or {}, features, not_understood)
     # The note is as it was read, so that trying a value never runs the note model again.
     note = score.note if isinstance(score, GraceScore) else None

@@ -24,7 +24,7 @@ __all__ = [
     "SERVED",
     "Conventions",
     "Features",
-    "day_one",
+    "day_features",
     "measurements",
     "window",
 ]
@@ -59,7 +59,7 @@ SERVED = Conventions(intubated_gcs_is_15=False, discharge_codes_count=False)
 AUTHORS = Conventions(intubated_gcs_is_15=True, discharge_codes_count=True)
 
 
-def day_one(
+def day_features(
     chart: Chart, conventions: Conventions = SERVED, measured: Features | None = None
 ) -> dict[str, Feature]:
     """Return a chart's features. `measured` is its `measurements`, if they are already known."""

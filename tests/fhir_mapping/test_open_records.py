@@ -17,7 +17,7 @@ from scoring.assessment import Status
 from scoring.assessor import NoNoteModel
 from scoring.builder import CONTRADICTED
 from scoring.errors import InputError
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.models import load_assessor
 from tests.parts import open_data
 from tests.resources import read_records
@@ -119,7 +119,7 @@ def test_vital_signs_agree_with_a_separate_calculation(charts):
                         measured[row["subject"]["reference"], name].add((time, round(value, 4)))
     compared = 0
     for chart in charts:
-        features, start = day_one(chart), chart.stay.start
+        features, start = day_features(chart), chart.stay.start
         for name in VITALS:
             rows = measured[f"Patient/{chart.stay.patient}", name]
             if any((row.concept, row.why) == (name, CONTRADICTED) for row in chart.dropped):

@@ -10,7 +10,7 @@ from fhir_mapping.r4.record import Record
 from fhir_mapping.site import Site
 from fhir_mapping.stays.find import find_stays
 from scoring.assessor import NoNoteModel
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.models import load_assessor
 from tests.fhir_mapping.dialects import DIALECTS, UNIT_NAME, days, us_core
 from tests.resources import (
@@ -35,7 +35,7 @@ seeded = settings(max_examples=40, derandomize=True, deadline=None, database=Non
 def scores(resources):
     chart = chart_of(*resources, site=SITE)
     found = ASSESSOR.assess(chart)
-    features = {name: feature.value for name, feature in day_one(chart).items()}
+    features = {name: feature.value for name, feature in day_features(chart).items()}
     return found.grace_icu.risk, found.plos.risk, found.saps_ii.points, found.sofa.points, features
 
 

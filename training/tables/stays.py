@@ -11,7 +11,7 @@ from scoring.assessment import Feature, SeverityScore, Unscored
 from scoring.chart import Chart, Note, Section
 from scoring.eligibility import FROM_ANY_SCORE, FROM_GRACE_ICU
 from scoring.errors import InputError
-from scoring.features import AUTHORS, Features, day_one
+from scoring.features import AUTHORS, Features, day_features
 from scoring.grace.inputs import structured_inputs
 from scoring.plos.model import PROLONGED_DAYS, too_little_measured
 from scoring.severity import saps_ii, sofa
@@ -41,7 +41,7 @@ DESCRIPTION = CASE_COLUMNS | {
     "exclusions": pl.List(pl.String()),
     **dict.fromkeys(("note", "icu_note"), pl.Struct({s.value: pl.String() for s in Section})),
 }
-"""The columns that describe a stay. All others are numbers, null where `day_one` has none."""
+"""The columns that describe a stay. All others are numbers, null where `day_features` has none."""
 
 
 def feature_table(cases: Iterable[Case]) -> pl.DataFrame:
@@ -106,7 +106,7 @@ def input_columns(inputs: Mapping[str, Feature]) -> dict[str, float]:
 
 def authors_inputs(chart: Chart) -> dict[str, float]:
     """Return the two inputs that GRACE-ICU's authors define otherwise."""
-    inputs = _grace_inputs(day_one(chart, AUTHORS))
+    inputs = _grace_inputs(day_features(chart, AUTHORS))
     return {f"authors_{name}": inputs[f"grace_{name}"] for name in ("gcs", "charlson") if inputs}
 
 
@@ -121,7 +121,7 @@ def severity(saps: SeverityScore | Unscored, organs: SeverityScore | Unscored) -
 
 def _row(case: Case) -> dict[str, object]:
     chart = case.chart
-    features = day_one(chart)
+    features = day_features(chart)
     grace = _grace_inputs(features)
     return describe(case) | {
         "exclusions": [e.cause.value for e in _EXCLUSIONS if e.applies(chart)],

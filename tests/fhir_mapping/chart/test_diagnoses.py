@@ -5,7 +5,7 @@ from itertools import chain
 import pytest
 
 from scoring.doubt import alternatives
-from scoring.features import day_one
+from scoring.features import day_features
 from tests.resources import ICD10, SNOMED, at, chart_of, coded, ref, resource
 
 GERMAN = "http://fhir.de/CodeSystem/bfarm/icd-10-gm"
@@ -15,7 +15,7 @@ CERTAINTY = "http://fhir.de/StructureDefinition/icd-10-gm-diagnosesicherheit"
 def points(code, **fields):
     """Return the diagnosis's points, and the most that it leaves possible."""
     chart = chart_of(resource("Condition", code=code, **fields))
-    features = day_one(chart)
+    features = day_features(chart)
     doubted = (
         found
         for unread, found in alternatives(chart, features)

@@ -3,7 +3,7 @@
 import pytest
 
 from scoring.assessment import Basis
-from scoring.features import day_one
+from scoring.features import day_features
 from tests.resources import (
     SNOMED,
     assessment_of,
@@ -56,8 +56,8 @@ def test_words_about_code_status_are_never_passed_over(stated, status):
 )
 def test_an_intubation_lasts_until_the_extubation(name):
     tube = performed(name, -2)
-    assert day_one(chart_of(tube))["ventilation_at_24h"].value == 1
-    features = day_one(chart_of(tube, performed("Extubation", 9)))
+    assert day_features(chart_of(tube))["ventilation_at_24h"].value == 1
+    features = day_features(chart_of(tube, performed("Extubation", 9)))
     assert (features["ventilation"].value, features["ventilation_at_24h"].value) == (1, 0)
 
 

@@ -6,7 +6,7 @@ from fhir_mapping.chart.issues import DropReason, MappingReport
 from fhir_mapping.site import Site
 from fhir_mapping.terminology import table
 from fhir_mapping.terminology.concepts import URLS
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.variables import Variable
 from tests.resources import (
     CATEGORY,
@@ -37,7 +37,7 @@ def read(*resources, site=None):
 
 
 def feature(name, *resources):
-    found = day_one(chart_of(*resources)).get(name)
+    found = day_features(chart_of(*resources)).get(name)
     return found and found.value
 
 
@@ -309,4 +309,4 @@ def test_a_verbal_response_that_is_absent_is_estimated_not_taken_as_normal(as_co
         observation("35088-4", component=[absent]) if as_component else observation("") | absent
     )
     chart = chart_of(observation("9267-6", 1), observation("9268-4", 1), verbal)
-    assert day_one(chart)["gcs_min"].value == 3
+    assert day_features(chart)["gcs_min"].value == 3

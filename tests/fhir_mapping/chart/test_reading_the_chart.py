@@ -5,7 +5,7 @@ import pytest
 from fhir_mapping.chart.issues import DropReason, MappingReport
 from fhir_mapping.terminology.concepts import URLS
 from scoring.assessment import Basis
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.plos.model import too_little_measured
 from tests.resources import (
     ICD10,
@@ -41,7 +41,7 @@ def used(name, *resources):
 
 
 def feature(name, *resources):
-    found = day_one(chart_of(*ordinary_day(), *resources)).get(name)
+    found = day_features(chart_of(*ordinary_day(), *resources)).get(name)
     return found and found.value
 
 
@@ -99,7 +99,7 @@ def test_saps_ii_and_sofa_take_the_gcs_before_sedation(given, points):
 def test_a_sedated_gcs_still_counts_towards_plos():
     eight = [row for row in ordinary_day() if row["code"] != coded(LOINC, "3094-0")]
     chart = chart_of(*eight, procedure(TUBE, -1, status="in-progress"))
-    assert too_little_measured(day_one(chart)) is None
+    assert too_little_measured(day_features(chart)) is None
 
 
 def details(*texts):

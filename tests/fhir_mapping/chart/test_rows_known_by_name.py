@@ -7,7 +7,7 @@ from fhir_mapping.terminology import names
 from fhir_mapping.terminology.concepts import URLS, known_concepts
 from scoring.assessment import Status
 from scoring.builder import _READ_BY_NO_SCORE
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.variables import Variable
 from tests import resources as r
 
@@ -242,7 +242,7 @@ def test_a_named_test_of_another_specimen_is_left_out():
 )
 def test_ventilation_is_read_by_name(name, value, ventilated):
     chart = r.chart_of(*(local(name, value, hour=hour) for hour in (3, 6)))
-    assert (day_one(chart)["ventilation"].value, in_doubt(chart)) == (ventilated, [])
+    assert (day_features(chart)["ventilation"].value, in_doubt(chart)) == (ventilated, [])
 
 
 def test_high_flow_through_a_ventilator_is_not_taken_for_ventilation():

@@ -8,7 +8,7 @@ from fhir_mapping.stays.find import find_stays
 from fhir_mapping.terminology.concepts import URLS
 from scoring.assessment import Basis
 from scoring.chart import Airway, Section, Timing
-from scoring.features import day_one
+from scoring.features import day_features
 from tests.resources import (
     ICD10,
     LOINC,
@@ -44,7 +44,7 @@ VISITS = [
 
 
 def value(name, *resources):
-    found = day_one(chart_of(*VISITS, *resources)).get(name)
+    found = day_features(chart_of(*VISITS, *resources)).get(name)
     return found and found.value
 
 
@@ -126,7 +126,7 @@ def test_later_comfort_measures_withhold_cards_and_change_no_score():
 
 def test_ohios_comfort_care_arrest_is_a_limit_and_not_comfort_care():
     chart = chart_of(order({"text": "DNR Comfort Care Arrest (DNRCC-A)"}, 1))
-    assert (day_one(chart)["code_status_limited"].value, chart.comfort_care) == (1, False)
+    assert (day_features(chart)["code_status_limited"].value, chart.comfort_care) == (1, False)
 
 
 def peep(hour, level=5):
@@ -201,8 +201,8 @@ def test_settings_do_not_turn_a_mask_into_a_tube():
 
 
 def test_absent_source_is_assumed_unless_the_site_says_it_is_unknown():
-    assert day_one(chart_of(site=Site()))["ventilation"].basis is Basis.ASSUMED
-    assert "ventilation" not in day_one(chart_of(site=Site(unsupplied=["ventilation"])))
+    assert day_features(chart_of(site=Site()))["ventilation"].basis is Basis.ASSUMED
+    assert "ventilation" not in day_features(chart_of(site=Site(unsupplied=["ventilation"])))
 
 
 def test_crrt():

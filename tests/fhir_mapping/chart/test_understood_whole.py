@@ -7,7 +7,7 @@ import pytest
 from fhir_mapping import read_charts
 from fhir_mapping.site import Site
 from fhir_mapping.stays.find import StayIssueCause, find_stays, stay_issues
-from scoring.features import day_one
+from scoring.features import day_features
 from tests import resources as r
 from tests.resources import SNOMED, assessment_of, at, chart_of, coded, observation, ref, resource
 
@@ -22,7 +22,7 @@ def lactate(value, **fields):
 
 
 def feature(name, *resources):
-    found = day_one(chart_of(*resources)).get(name)
+    found = day_features(chart_of(*resources)).get(name)
     return found and found.value
 
 
@@ -137,7 +137,7 @@ def test_a_retraction_under_a_new_id_withdraws_its_twin(tmp_path, rows, highest,
     everything = [r.patient(), r.icu_encounter(end=50), *rows]
     (tmp_path / "export.ndjson").write_text("\n".join(map(json.dumps, everything)))
     [[chart]] = read_charts(tmp_path, Site(), r.START)
-    found = day_one(chart).get("lactate_max")
+    found = day_features(chart).get("lactate_max")
     assert (found and found.value) == highest
     assert any(row.concept == "lactate" for row in chart.unread) == in_doubt
 
@@ -177,7 +177,7 @@ def test_a_site_maps_its_own_body_sites(tmp_path):
     (tmp_path / "map.csv").write_text("system,code,concept\nurn:example:sites,17,blood_pressure")
     row = r.blood_pressure(60, 30, bodySite=coded("urn:example:sites", "17"))
     chart = chart_of(row, site=Site(code_map=tmp_path / "map.csv"))
-    assert day_one(chart)["systolic_min"].value == 60
+    assert day_features(chart)["systolic_min"].value == 60
 
 
 def test_a_skin_temperature_is_no_body_temperature():

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from fhir_mapping.live import queries
 from fhir_mapping.site import Site
 from scoring.errors import InputError
-from scoring.features import day_one
+from scoring.features import day_features
 from tests.resources import LOINC, chart_of, coded, observation, resource
 
 LOCAL = "urn:oid:1.2.3"
@@ -20,7 +20,9 @@ def written(folder, name, content):
 
 
 def features(site, *resources):
-    return {name: found.value for name, found in day_one(chart_of(*resources, site=site)).items()}
+    return {
+        name: found.value for name, found in day_features(chart_of(*resources, site=site)).items()
+    }
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,14 @@ from scoring.chart import (
     Source,
     Timing,
 )
-from scoring.features import AUTHORS, day_one
+from scoring.features import AUTHORS, day_features
 from scoring.variables import VERBAL_UNTESTABLE, Variable
 from scoring.ventilation import ChartedAs, VentilationFact
 from tests.charts import at, builder, stay
 
 
 def value(chart, name, *conventions):
-    feature = day_one(chart.build(), *conventions).get(name)
+    feature = day_features(chart.build(), *conventions).get(name)
     return feature and feature.value
 
 
@@ -38,7 +38,7 @@ def test_day_one_runs_from_six_hours_before_admission_to_hour_24():
 
 
 def test_a_feature_names_its_evidence():
-    features = day_one(builder(lactate={1: 2.0, 5: 4.4}).build())
+    features = day_features(builder(lactate={1: 2.0, 5: 4.4}).build())
     assert features["lactate_max"].evidence == ("Observation/lactate-5",)
 
 
@@ -69,7 +69,7 @@ def test_the_verbal_part_of_an_intubated_patient_is_estimated(eye, motor, total)
     on_ventilator.add_reading(Variable.GCS_VERBAL, at(2), 1, "Observation/v")
     for chart in (said_so, on_ventilator):
         assert value(chart, "gcs_min") == total
-        assert day_one(chart.build())["gcs_min"].basis is Basis.ESTIMATED
+        assert day_features(chart.build())["gcs_min"].basis is Basis.ESTIMATED
         assert value(chart, "gcs_min", AUTHORS) == 15
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scoring.assessment import Feature, Status
 from scoring.chart import Airway, Diagnosis, Source, Timing, Ventilation
 from scoring.errors import InputError
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.logistic import expit, logit
 from scoring.model_folder import BUNDLED, read_model
 from scoring.plos.inputs import INPUTS, MASKS, Block, Effect
@@ -30,7 +30,7 @@ def chart(**readings):
 
 
 def score(chart, model=MODEL):
-    return model.score(day_one(chart))
+    return model.score(day_features(chart))
 
 
 def by_label(result):
@@ -105,7 +105,7 @@ _VALUES = st.fixed_dictionaries(
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(_VALUES)
 def test_shares_add_up_and_no_worse_value_lowers_the_risk(values):
-    features = day_one(chart()) | {name: Feature(value) for name, value in values.items()}
+    features = day_features(chart()) | {name: Feature(value) for name, value in values.items()}
     result = MODEL.score(features)
 
     total = result.baseline_log_odds + sum(share.log_odds for share in result.contributions)

@@ -3,14 +3,14 @@ import pytest
 from scoring.assessment import Status
 from scoring.chart import AdmissionType, Airway, Diagnosis, Drug, Infusion, Timing
 from scoring.diagnoses import Terminology, categories
-from scoring.features import charlson, day_one
+from scoring.features import charlson, day_features
 from scoring.severity import saps_ii, sofa
 from scoring.ventilation import ChartedAs, VentilationFact
 from tests.charts import at, builder, stay
 
 
 def parts(score, chart):
-    return score.score(day_one(chart.build())).parts
+    return score.score(day_features(chart.build())).parts
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_saps_ii_of_a_whole_patient():
     chart.ventilation.append(VentilationFact(ChartedAs.PERIOD, at(0), Airway.NON_INVASIVE, "P/1"))
     for code in ("C78.7", "C91.10"):
         chart.diagnoses.append(Diagnosis(categories(Terminology.ICD10, code), Timing.HISTORY, code))
-    assert saps_ii.score(day_one(chart.build())).points == 16 + 11 + 5 + 9 + 10 + 8
+    assert saps_ii.score(day_features(chart.build())).points == 16 + 11 + 5 + 9 + 10 + 8
 
 
 def test_saps_ii_mortality_is_about_a_half_at_52_points():
@@ -92,12 +92,12 @@ def test_sofa_circulation(drug, rate, points):
 
 def test_sofa_of_a_whole_patient():
     chart = builder(platelets=49, bilirubin=1.2, gcs=12, creatinine=1.3, urine=450)
-    assert sofa.score(day_one(chart.build())).points == 3 + 1 + 2 + 3
+    assert sofa.score(day_features(chart.build())).points == 3 + 1 + 2 + 3
 
 
 @pytest.mark.parametrize("score", [saps_ii, sofa])
 def test_an_empty_chart_has_no_severity_score(score):
-    assert score.score(day_one(builder().build())).status is Status.INSUFFICIENT_DATA
+    assert score.score(day_features(builder().build())).status is Status.INSUFFICIENT_DATA
 
 
 @pytest.mark.parametrize(

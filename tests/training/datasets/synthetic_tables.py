@@ -3,7 +3,7 @@
 import csv
 from datetime import datetime, timedelta
 
-from scoring.features import SERVED, day_one
+from scoring.features import SERVED, day_features
 
 EICU = {
     "patient": "patientunitstayid patienthealthsystemstayid uniquepid hospitalid unitvisitnumber"
@@ -125,4 +125,4 @@ def write_mimic_iv(folder, **rows):
 
 
 def values(case, conventions=SERVED):
-    return {name: feature.value for name, feature in day_one(case.chart, conventions).items()}
+    return {name: feature.value for name, feature in day_features(case.chart, conventions).items()}

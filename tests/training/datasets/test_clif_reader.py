@@ -8,7 +8,7 @@ import pytest
 from scoring.assessment import Basis
 from scoring.chart import AdmissionType, CodeStatus, Source
 from scoring.errors import InputError
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.variables import Variable
 from tests.training.demos import demo_cases
 from training.datasets import read_cases
@@ -80,7 +80,7 @@ def test_a_later_day_has_its_own_rows_and_a_weight_and_an_order_from_long_before
         medication_admin_continuous=[("h", at(60), "norepinephrine", 10, "mcg/min", "start", "iv")],
         code_status=[("p", at(2), "DNR", "DNR")],
     )
-    _, second, third = (day_one(case.chart) for case in read_cases(tmp_path, last_day=7))
+    _, second, third = (day_features(case.chart) for case in read_cases(tmp_path, last_day=7))
     assert [day["heart_rate_mean"].value for day in (second, third)] == [90, 120]
     assert third["code_status_limited"].value == 1
     [infusion] = list(read_cases(tmp_path, last_day=3))[-1].chart.infusions
@@ -101,7 +101,7 @@ def test_ids_that_pandas_wrote_as_decimals_lose_nothing(read, table):
 
     tables = {name: with_id(USUAL[name], "12345") for name in ("vitals", "adt", "hospitalization")}
     [clean] = read(**tables)
-    assert day_one(clean.chart)["heart_rate_max"].value == 90
+    assert day_features(clean.chart)["heart_rate_max"].value == 90
     assert read(**tables | {table: with_id(USUAL[table], "12345.0")}) == [clean]
 
 
@@ -138,7 +138,7 @@ def test_clif_3s_devices_and_modes_are_read_as_those_of_2_1(read, names):
     [old], [new] = (read(respiratory_support=[("h", at(1), *each)]) for each in names)
     assert not new.chart.unread
     for feature in ("ventilation", "invasive_ventilation"):
-        assert day_one(new.chart)[feature].value == day_one(old.chart)[feature].value
+        assert day_features(new.chart)[feature].value == day_features(old.chart)[feature].value
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_a_transfer_between_a_systems_hospitals_is_one_admission(read):
         vitals=[("h2", at(12), "heart_rate", 130), ("h2", at(25), "heart_rate", 150)],
     )
     assert (first.icu_days, first.died_in_hospital, first.died_in_icu) == (2, True, False)
-    assert day_one(first.chart)["heart_rate_max"].value == 130
+    assert day_features(first.chart)["heart_rate_max"].value == 130
     assert (second.chart.stay.first_in_admission, second.died_in_icu) == (False, True)
 
 
@@ -222,7 +222,7 @@ def test_a_full_width_number_in_a_column_of_numbers_is_named(read):
 def test_the_total_of_15_that_stands_for_intubated_is_not_taken_for_a_normal_gcs(read):
     charted = {"gcs_eye": 1, "gcs_verbal": 0, "gcs_motor": 1, "gcs_total": 15}
     [case] = read(patient_assessments=[("h", at(2), *row) for row in charted.items()])
-    features = day_one(case.chart)
+    features = day_features(case.chart)
     assert (features["gcs_min"].value, features["gcs_max"].value) == (3, 3)
     assert features["gcs_min"].basis is Basis.ESTIMATED
 
@@ -239,7 +239,7 @@ def test_the_total_of_15_that_stands_for_intubated_is_not_taken_for_a_normal_gcs
 )
 def test_a_devices_category_decides_or_else_its_name(read, device, ventilated, invasive, unread):
     [case] = read(respiratory_support=[("h", at(hour), *device) for hour in (1, 5)])
-    features = day_one(case.chart)
+    features = day_features(case.chart)
     assert features["ventilation"].value == ventilated
     assert features["invasive_ventilation"].value == invasive
     assert [row.text for row in case.chart.unread] == unread
@@ -287,7 +287,7 @@ def test_only_earlier_admissions_diagnoses_are_comorbidities(read):
         hospitalization=[(v, "p", at(t), at(t + 200), "Home", 80) for v, t in visits.items()],
         hospital_diagnosis=codes,
     )
-    assert day_one(case.chart)["charlson_diseases"].value == 1
+    assert day_features(case.chart)["charlson_diseases"].value == 1
 
 
 @pytest.mark.parametrize(
@@ -376,7 +376,7 @@ def test_each_reading_is_the_same_or_differs_in_a_known_way(pairs):
 
 @pytest.mark.slow
 def test_the_inputs_agree_as_often_as_the_documentation_says(pairs):
-    features = [[day_one(case.chart) for case in pair] for pair in pairs]
+    features = [[day_features(case.chart) for case in pair] for pair in pairs]
 
     def agreeing(name, within):
         values = ([each[name].value if name in each else -1 for each in pair] for pair in features)

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from scoring import eligibility
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.plos.model import too_little_measured
 from tests.training.demos import demo_cases, demo_table
 from training.tables import cohorts
@@ -89,7 +89,7 @@ def test_the_served_plos_cohort_is_whom_the_service_scores():
         for case in demo_cases("eicu-demo")
         if case.died_in_icu is False
         and not eligibility.exclusion_reason(case.chart)
-        and not too_little_measured(day_one(case.chart))
+        and not too_little_measured(day_features(case.chart))
     }
     assert len(scored) > 1000
     assert set(cohorts.select(demo_table("eicu-demo"), cohorts.PLOS_SERVED).table["stay"]) == scored

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from scoring.assessment import PlosScore
 from scoring.chart import Chart, Source
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.plos.model import PlosModel
 from scoring.variables import Variable
 from training.datasets import Case
@@ -79,5 +79,5 @@ def withheld_risks(cases: Iterable[Case], model_for_stay: Mapping[str, PlosModel
 
 
 def _risk(model: PlosModel, chart: Chart) -> float | None:
-    score = model.score(day_one(chart))
+    score = model.score(day_features(chart))
     return score.risk if isinstance(score, PlosScore) else None

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression
 
-from scoring.features import day_one
+from scoring.features import day_features
 from scoring.plos.inputs import INPUTS, Block
 from tests.training.demos import demo_cases, demo_table
 from training.stats import metrics
@@ -68,7 +68,7 @@ def test_the_served_model_gives_the_risks_that_were_measured(stays):
     served, sample = fitted.served(), stays[np.arange(0, len(stays.values), 8)]
     charts = {case.stay: case.chart for case in demo_cases("eicu-demo")}
 
-    scores = [served.score(day_one(charts[stay])) for stay in sample.table["stay"]]
+    scores = [served.score(day_features(charts[stay])) for stay in sample.table["stay"]]
 
     assert [score.risk for score in scores] == pytest.approx(fitted.risk(sample), abs=1e-4)
     assert any(score.missing for score in scores)
