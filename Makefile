@@ -8,7 +8,7 @@ demo: .venv/serving
 	$(BIN)/icu-risk demo
 
 test: .venv/developing
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/developing
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow and not integration"

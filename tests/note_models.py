@@ -1,5 +1,6 @@
 """Tiny note models with random weights, in the folders that real ones have."""
 
+import html
 from pathlib import Path
 
 from scoring.chart import Note, Section
@@ -27,11 +28,12 @@ def starter():
         require(False, f"needs the starter's encoder, from huggingface.co: {error}")
 
 
-def mortality_card(note_model, scratch):
-    """The detail of the card that a hook gives a synthetic patient who has a note."""
+def explanation(note_model, scratch):
+    """The page behind the card that a hook gives a synthetic patient who has a note."""
     call = hook_call(SEPTIC_SHOCK, prefetch=prefetch_of(record_of(SEPTIC_SHOCK)))
     with service_client(scratch, no_auth=True, note_model=str(note_model)) as client:
-        return client.post(HOOK, json=call).json["cards"][0]["detail"]
+        [link] = client.post(HOOK, json=call).json["cards"][0]["links"]
+        return html.unescape(client.get(link["url"], follow_redirects=True).text)
 
 
 def save_tokenizer(folder):

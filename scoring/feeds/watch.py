@@ -6,6 +6,7 @@ The last hours are set against the same hours of earlier days, since blood is dr
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from heapq import nlargest
 from itertools import chain
 from math import ceil
 from operator import attrgetter
@@ -22,6 +23,8 @@ from scoring.wording.figures import listing
 REFERENCE = 28 * DAY
 SHORTEST_SILENCE = timedelta(hours=6)
 """Rows are often filed some hours late."""
+STRAY_STAYS = 2
+"""A break may spare a few rows, such as the PEEP on a blood gas. They must not hide it."""
 SPANS = (DAY, 3 * DAY)
 """Besides the time since an input was last seen, to find a partial fall or a change of unit."""
 HISTORY = REFERENCE + max(SPANS)
@@ -117,8 +120,9 @@ def _comparisons(
     if lost := [day for day in corrected if key not in day.inputs]:
         kept = {day.stay: 1.0 if key in day.inputs else None for day in corrected}
         yield lost[0].end - DAY, compare(kept.values(), USUALLY_KEPT, BROKEN_BELOW)
-    last = max((day.inputs[key].last for day in days if key in day.inputs), default=now)
-    silence = [max(last, earliest)] if now - max(last, earliest) >= SHORTEST_SILENCE else []
+    last_by_stay = {day.stay: day.inputs[key].last for day in days if key in day.inputs}
+    lasts = [max(last, earliest) for last in nlargest(1 + STRAY_STAYS, last_by_stay.values())]
+    silence = [last for last in lasts if now - last >= SHORTEST_SILENCE]
     chance = CHANCE if key == Source.VENTILATION else HOURLY_CHANCE
     for since in (*silence, *(now - span for span in SPANS if now - span >= earliest)):
         usual = _usual(key, days, since, now - since)

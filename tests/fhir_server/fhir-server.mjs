@@ -23,8 +23,26 @@ const perType = readJson('fhir/r4/search-parameters.json').entry.flatMap(({ reso
   }));
 core.indexSearchParameterBundle({ resourceType: 'Bundle', entry: perType });
 
+// The matcher is slow, so a search by patient first sets aside what is plainly someone else's.
+class Repository extends MemoryRepository {
+  searchSync(request) {
+    const { resourceType, filters } = request;
+    const patient = filters?.find(({ code, operator }) => code === 'patient' && operator === 'eq');
+    const all = this.resources.get(resourceType);
+    if (!all || !patient || patient.value.includes(',')) return super.searchSync(request);
+    const id = patient.value.split('/').pop();
+    const mayMatch = ([, each]) => ((each.subject ?? each.patient)?.reference ?? id).includes(id);
+    this.resources.set(resourceType, new Map([...all].filter(mayMatch)));
+    try {
+      return super.searchSync(request);
+    } finally {
+      this.resources.set(resourceType, all);
+    }
+  }
+}
+
 const router = new FhirRouter();
-const repo = new MemoryRepository();
+const repo = new Repository();
 const MAX_PAGE = Number(process.env.MAX_PAGE ?? 50);
 const CAPABILITY = {
   resourceType: 'CapabilityStatement', status: 'active', date: '2024-01-01',

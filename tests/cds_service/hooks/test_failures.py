@@ -139,7 +139,9 @@ def test_known_comfort_care_outlasts_a_read_that_fails_or_is_late(client, ehr, m
         raise TimeoutError
 
     assert topics(call(client, ehr, COMFORT_CARE)) == []
-    monkeypatch.setattr(LiveCharts, "chart", lambda _, stay: Chart(stay=stay, unreadable="failed"))
+    monkeypatch.setattr(
+        LiveCharts, "chart", lambda _, stay, day: Chart(stay=stay, day=day, unreadable="failed")
+    )
     for run in (routes.run_until, late):
         monkeypatch.setattr(routes, "run_until", run)
         assert topics(call(client, ehr, COMFORT_CARE)) == []

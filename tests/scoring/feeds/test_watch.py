@@ -54,6 +54,15 @@ def test_an_input_that_stops_is_named_within_a_day(key):
     assert (found.key, found.since, found.until) == (key, BREAK, None)
 
 
+def test_a_stray_row_does_not_hide_a_break():
+    def but_for_one_row(key, seen, bed):
+        spared = key == "ventilation" and bed == 15 and BREAK < seen.last < BREAK + DAY
+        return seen if spared else stops("ventilation")(key, seen, bed)
+
+    [found] = follow(ward(but_for_one_row), [22])
+    assert (found.key, found.since) == ("ventilation", BREAK)
+
+
 def test_an_input_that_stops_in_most_beds_is_named():
     [found] = follow(ward(stops("gcs", beds=range(14))), [25])
     assert found.evidence.startswith("Glasgow Coma Scale was found for 6 of 20 stays")

@@ -13,7 +13,7 @@ from scoring.risks import MORTALITY
 from tests.note_models import (
     CHECKPOINT,
     SICK,
-    mortality_card,
+    explanation,
     save_classifier,
     save_tokenizer,
     starter,
@@ -38,7 +38,7 @@ def test_an_imported_checkpoint_scores_as_it_did_when_it_was_saved(tmp_path):
     model = load_note_model(tmp_path / "out")
     assert model.probabilities(chunks(SICK)) == pytest.approx([UNDER_TRANSFORMERS_4], abs=1e-6)
     assert (model.score(SICK).model, model.score(SICK).score) == ("grace-icu", 7)
-    assert "with its authors' note model" in mortality_card(tmp_path / "out", tmp_path)
+    assert "with its authors' note model" in explanation(tmp_path / "out", tmp_path)
     assert "already holds a model.safetensors" in run_import(CHECKPOINT, tmp_path).output
 
 

@@ -13,7 +13,7 @@ from scoring.errors import InputError
 from scoring.grace.model import AXES, PUBLISHED
 from scoring.notes import load_note_model
 from scoring.notes.folder import ENCODER_FILES, model_folder
-from tests.note_models import mortality_card, save_classifier, starter
+from tests.note_models import explanation, save_classifier, starter
 from training.models.provenance import stays_seen
 from training.notes.finetune import fine_tune, split_patients
 from training.notes.linking import fit_link, grace_risk
@@ -72,7 +72,7 @@ def test_a_real_encoder_learns_and_is_served_by_its_own_link(small_encoder, tmp_
     assert model.kind == "site" and model.link.weight > 0
     assert not list(tmp_path.glob("checkpoints*"))
     assert len(stays_seen(tmp_path / "note_model.json")) == 216
-    assert "with this hospital's note model" in mortality_card(tmp_path, tmp_path)
+    assert "with this hospital's note model" in explanation(tmp_path, tmp_path)
 
 
 def test_a_model_for_each_section_ranks_the_sections(tmp_path, monkeypatch, capsys):
