@@ -116,7 +116,8 @@ class PatientView:
         if wanted[0] > 1 or not self.call.prefetch:
             self._recall_code_status_codes(patient, stay, wanted[0])
         known = patient.code_status_codes
-        days: dict[int, _Read | AssessmentRevision] = {**self._reusable(patient, stay, wanted)}
+        # The latest day is always read, since nothing less finds every new code status.
+        days: dict[int, _Read | AssessmentRevision] = {**self._reusable(stay, wanted[1:])}
         days |= {day: self._read(patient, stay, day) for day in wanted if day not in days}
         for day in self._days_to_fall_back_on(stay, [each.assessment for each in days.values()]):
             days[day] = self._read(patient, stay, day)
@@ -143,24 +144,15 @@ class PatientView:
                 charted_on = [stay.finished_days(max(times)) + 1] if times else []
                 patient.recall([*recent, *tx.assessments.charts(scope, stay, charted_on)])
 
-    def _reusable(
-        self, patient: LiveCharts, stay: Stay, days: list[int]
-    ) -> dict[int, AssessmentRevision]:
-        """Return the results of the last minutes, unless the code status has changed since."""
+    def _reusable(self, stay: Stay, days: list[int]) -> dict[int, AssessmentRevision]:
+        """Return the results of the last minutes for these days."""
         if self.call.prefetch:
             return {}
         try:
             found = ((d, recent_result(self.service, self.scope, stay, d, self.now)) for d in days)
-            recent = {day: saved for day, saved in found if saved}
-            if latest := recent.get(days[0]):  # otherwise that day's read brings the code status
-                now = patient.code_status(stay, days[0])
-                before = latest.comfort_care, latest.unread_code_status
-                if (now.comfort_care, now.unread_code_status) != before:
-                    return {}
-                self._note_code_status(now)
-        except (StoreError, FhirError):  # the chart must still say whether any card may be shown
+            return {day: saved for day, saved in found if saved}
+        except StoreError:  # the chart must still say whether any card may be shown
             return {}
-        return recent
 
     def _read(self, patient: LiveCharts, stay: Stay, day: int) -> _Read:
         chart = patient.chart(stay, day)

@@ -1,4 +1,4 @@
-"""A result of the last minutes, for a caller whose own token has just read the patient."""
+"""An earlier day's result of the last minutes, for a caller who has just read the patient."""
 
 from datetime import datetime, timedelta
 
@@ -6,15 +6,12 @@ from cds_service.service import Service
 from cds_service.store import SITE, AssessmentRevision, Scope
 from scoring.assessment import Status
 from scoring.chart import Stay
-from scoring.eligibility import is_too_early
 
 
 def recent_result(
     service: Service, scope: Scope, stay: Stay, day: int, now: datetime
 ) -> AssessmentRevision | None:
     """Return the caller's own recent result, or a copy of the scheduler's if that is newer."""
-    if is_too_early(stay, now):
-        return None
     oldest = now - timedelta(seconds=service.settings.limits.reuse_seconds)
     with service.store.read() as tx:
         scopes = (scope, Scope(SITE, scope.server))

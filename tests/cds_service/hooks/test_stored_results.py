@@ -9,6 +9,7 @@ import requests
 from cds_service.auth.backend_services import own_client
 from cds_service.store import SITE, Scope
 from fhir_mapping import LivePatient, read_charts
+from fhir_mapping.live.search import SearchPeriod
 from scoring.chart import Chart
 from tests import resources as fhir
 from tests.ehr import (
@@ -27,12 +28,13 @@ from tests.ehr import (
 from tests.fhir_server import running_server
 
 pytestmark = pytest.mark.integration
+LONG_STAY = "synthetic-11"
 
 
 @pytest.fixture(scope="module")
 def servers():
     with running_server(page_size=500) as ours, running_server() as theirs:
-        ours.load(record_of(SEPTIC_SHOCK))
+        ours.load(record_of(SEPTIC_SHOCK) + record_of(LONG_STAY))
         yield ours, theirs
 
 
@@ -54,89 +56,92 @@ def hospital(tmp_path, servers):
         yield client, ehr, neighbour
 
 
-def call(client, ehr, server, tenant=None, **fields):
-    body = hook_call(SEPTIC_SHOCK, fhirServer=server.base, **fields)
+def call(client, ehr, server, tenant=None, patient=SEPTIC_SHOCK, **fields):
+    body = hook_call(patient, fhirServer=server.base, **fields)
     return client.post(HOOK, json=body, headers=ehr.headers(tenant=tenant))
 
 
-def reads_observations(server):
-    return any("Observation" in line and "date=" in line for line in server.requests_seen())
-
-
-def score_on_schedule(client, server, minutes_ago):
+def long_stay(client, server):
     service = client.application.extensions["service"]
     own = own_client(service.settings.server(server.base))
     record = next(
-        read_charts(LivePatient(own, SEPTIC_SHOCK), service.settings.site, datetime.now(UTC))
+        read_charts(LivePatient(own, LONG_STAY), service.settings.site, datetime.now(UTC))
     )
-    chart = record.chart(record.stays()[0])
+    return service, record, record.stays()[0]
+
+
+def reads_day_one(client, server):
+    seen = " ".join(server.requests_seen())
+    _, until = SearchPeriod.of(long_stay(client, server)[2]).bounds()
+    server.requests_seen()
+    return until in seen
+
+
+def score_on_schedule(client, server, minutes_ago):
+    service, record, stay = long_stay(client, server)
+    chart = record.chart(stay)
     with service.store.write(datetime.now(UTC) - timedelta(minutes=minutes_ago)) as tx:
         tx.assessments.save(Scope(SITE, server.base), chart, service.assessor.assess(chart))
     server.requests_seen()
 
 
-def test_a_second_hook_reads_the_patient_but_not_the_chart(hospital, servers):
+def test_a_second_hook_does_not_read_an_earlier_day_again(hospital, servers):
     client, ehr, _ = hospital
-    first = call(client, ehr, servers[0])
-    assert topics(first) == BOTH
-    assert reads_observations(servers[0])
-    second = call(client, ehr, servers[0])
-    seen = " ".join(servers[0].requests_seen())
-    assert f"Patient/{SEPTIC_SHOCK}" in seen
-    assert "Condition" not in seen
-    assert [c["uuid"] for c in second.json["cards"]] == [c["uuid"] for c in first.json["cards"]]
+    first = call(client, ehr, servers[0], patient=LONG_STAY)
+    assert "on day 1" in first.json["cards"][0]["summary"]
+    assert reads_day_one(client, servers[0])
+    second = call(client, ehr, servers[0], patient=LONG_STAY)
+    assert not reads_day_one(client, servers[0])
+    assert second.json["cards"][0]["summary"] == first.json["cards"][0]["summary"]
 
 
 @pytest.mark.parametrize(("minutes_ago", "reused"), [(1, True), (3, False), (-60, False)])
 def test_the_schedulers_work_is_reused_for_two_minutes(hospital, servers, minutes_ago, reused):
     client, ehr, _ = hospital
     score_on_schedule(client, servers[0], minutes_ago)
-    assert topics(call(client, ehr, servers[0])) == BOTH
-    assert reads_observations(servers[0]) is not reused
+    assert topics(call(client, ehr, servers[0], patient=LONG_STAY)) == BOTH[:1]
+    assert reads_day_one(client, servers[0]) is not reused
 
 
-@pytest.mark.parametrize("first_read_by", ["hook", "scheduler"])
-def test_a_hook_just_after_an_order_for_comfort_care_shows_no_card(
-    hospital, servers, first_read_by
-):
+@pytest.mark.parametrize("patient", [SEPTIC_SHOCK, LONG_STAY])
+@pytest.mark.parametrize("kind", ["ServiceRequest", "Observation"])
+def test_a_hook_just_after_comfort_care_is_charted_shows_no_card(hospital, servers, patient, kind):
     client, ehr, _ = hospital
-    if first_read_by == "hook":
-        assert topics(call(client, ehr, servers[0])) == BOTH
-    else:
-        score_on_schedule(client, servers[0], 0)
-    order = fhir.order("Comfort measures only", 0) | {
-        "id": "comfort",
-        "subject": fhir.ref(f"Patient/{SEPTIC_SHOCK}"),
-        "authoredOn": datetime.now(UTC).isoformat(),
-    }
-    servers[0].load([order])
+    assert topics(call(client, ehr, servers[0], patient=patient))
+    said, charted = "Comfort measures only", (datetime.now(UTC) - timedelta(seconds=5)).isoformat()
+    named_row = {"code": fhir.coded("urn:example:rows", "17", "Code Status"), "valueString": said}
+    entry = {
+        "ServiceRequest": fhir.order(said, 0) | {"authoredOn": charted},
+        "Observation": fhir.resource(kind, status="final", effectiveDateTime=charted, **named_row),
+    }[kind]
+    servers[0].load([entry | {"id": "comfort", "subject": fhir.ref(f"Patient/{patient}")}])
     try:
-        assert topics(call(client, ehr, servers[0])) == []
+        assert topics(call(client, ehr, servers[0], patient=patient)) == []
     finally:
-        requests.delete(f"{servers[0].base}/ServiceRequest/comfort", timeout=10)
+        requests.delete(f"{servers[0].base}/{kind}/comfort", timeout=10)
 
 
 def test_too_early_is_not_reused_once_hour_24_has_come(hospital, servers):
     client, ehr, _ = hospital
-    service = client.application.extensions["service"]
-    own = own_client(service.settings.server(servers[0].base))
-    (stay,) = next(
-        read_charts(LivePatient(own, SEPTIC_SHOCK), service.settings.site, datetime.now(UTC))
-    ).stays()
+    service, _, stay = long_stay(client, servers[0])
     early = service.assessor.assess(Chart(stay=stay, too_early=True))
     with service.store.write() as tx:
-        tx.assessments.save(Scope(json.dumps([ehr.iss, None]), own.base), Chart(stay=stay), early)
-    assert topics(call(client, ehr, servers[0])) == BOTH
+        scope = Scope(json.dumps([ehr.iss, None]), servers[0].base)
+        tx.assessments.save(scope, Chart(stay=stay), early)
+    assert (
+        "on day 1" in call(client, ehr, servers[0], patient=LONG_STAY).json["cards"][0]["summary"]
+    )
 
 
 def test_a_prefetched_patient_does_not_unlock_a_stored_result(hospital, servers):
     client, ehr, _ = hospital
     score_on_schedule(client, servers[0], 0)
-    whole = prefetch_of(record_of(SEPTIC_SHOCK))
+    whole = prefetch_of(record_of(LONG_STAY))
     servers[0].stop()
     try:
         named = {key: whole[key] for key in ("patient", "encounters", "locations")}
-        assert topics(call(client, ehr, servers[0], prefetch=named)) == ["noScore"]
+        answer = call(client, ehr, servers[0], patient=LONG_STAY, prefetch=named)
+        assert topics(answer) == ["noScore"]
     finally:
         servers[0].resume()
 
@@ -154,10 +159,11 @@ def test_a_trusted_caller_cannot_name_another_servers_patient(hospital, servers)
 
 def test_one_tenants_result_and_cards_are_not_anothers(hospital, servers):
     client, ehr, neighbour = hospital
-    card = call(client, ehr, servers[0]).json["cards"][0]["uuid"]
+    card = call(client, ehr, servers[0], patient=LONG_STAY).json["cards"][0]["uuid"]
     servers[0].requests_seen()
-    assert call(client, neighbour, servers[0], tenant="partner").json["cards"][0]["uuid"] != card
-    assert reads_observations(servers[0])
+    theirs = call(client, neighbour, servers[0], tenant="partner", patient=LONG_STAY)
+    assert theirs.json["cards"][0]["uuid"] != card
+    assert reads_day_one(client, servers[0])
     headers = neighbour.headers(f"{HOOK}/feedback", tenant="partner")
     answer = client.post(f"{HOOK}/feedback", json={"feedback": [dismissal(card)]}, headers=headers)
     assert answer.json["recorded"] == 0
