@@ -26,6 +26,9 @@ class Prefetch:
         self._checked: dict[str, Bundle | FhirError] = {}
         """Several queries share the Observations, which are decoded once."""
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._sent
+
     def resource(self, key: str) -> Resource | None:
         return decode_part(self._sent[key]) if key in self._sent else None
 

@@ -33,7 +33,6 @@ from fhir_mapping.r4.references import Wanted
 from fhir_mapping.r4.resources import (
     Bundle,
     Device,
-    Encounter,
     Location,
     Observation,
     Patient,
@@ -67,7 +66,7 @@ class LiveCharts(PatientCharts):
         super().__init__(Record(patient.id, client.base if client else ""), site, now)
         self._prefetch = Prefetch(patient.prefetch, client.profile if client else Profile())
         self.results = SearchResults(self.record, site, client, self._prefetch)
-        self._places_unread: FhirError | None = None
+        self._stay_unread: FhirError | None = None
         self.code_status_codes = frozenset[str]()
         """The local codes of rows that were taken for a code status by their name alone."""
 
@@ -106,8 +105,8 @@ class LiveCharts(PatientCharts):
         if exclusion_reason(alone := stay_alone(stay, self.now, day=day)):
             return alone
         try:
-            if self._places_unread:  # the stay may have begun earlier, in another unit
-                raise self._places_unread
+            if self._stay_unread:  # the stay may have begun earlier, in another unit or record
+                raise self._stay_unread
             known = self.code_status_codes
             self._read_day(stay, day, [*asked, *queries.for_codes(known)])
             self.recall([chart := self._with_note(stay, day)])
@@ -192,8 +191,8 @@ class LiveCharts(PatientCharts):
 
     def raise_if_a_stay_may_be_hidden(self) -> None:
         """Raise the failure, if any, for which `stays` may have missed a stay or a part of one."""
-        if self._places_unread:
-            raise self._places_unread
+        if self._stay_unread:
+            raise self._stay_unread
         self.results.raise_failure(Need.IF_OFFERED)
         for resource in self.record.unreadable:
             if resource.type == "Encounter":
@@ -251,10 +250,13 @@ class LiveCharts(PatientCharts):
         except FhirError as error:
             # A site's list of units stands in for Locations that it will not show.
             if not (isinstance(error, RefusedError) and self.site.icu_units):
-                self._places_unread = error
+                self._stay_unread = error
         if self._may_be_admitted_by_procedure():
             self.results.ask([queries.PROCEDURES])
-        if not (stays := find_stays(self.record, self.site)):
+        stays = find_stays(self.record, self.site)
+        if self._finds_former_records(bool(stays)):
+            return self._find_stays()
+        if not stays:
             self.raise_if_a_stay_may_be_hidden()
         return stays
 
@@ -280,14 +282,23 @@ class LiveCharts(PatientCharts):
     def _follow_merges(self, patient: Patient) -> None:
         if survivors := linked_ids(patient, "replaced-by", {}):
             raise MergedError(min(survivors))
-        if self._client and self._client.background and not self._has_an_open_encounter():
-            self.record.former_ids |= _merged_into(self._client, patient.id)
         if self.record.former_ids:
             self.results.ask([queries.ENCOUNTERS])
             self.results.raise_failure(Need.REQUIRED)
 
-    def _has_an_open_encounter(self) -> bool:
-        return any(each.status == "in-progress" for each in self.record.all(Encounter))
+    def _finds_former_records(self, has_a_stay: bool) -> bool:
+        """Search for them, unless this is a hook that needs nothing else of the server."""
+        client, known = self._client, self.record.former_ids
+        reads_chart = has_a_stay and queries.OBSERVATIONS not in self._prefetch
+        if not (client and (client.background or reads_chart)):
+            return False
+        try:
+            found = _merged_into(client, self.record.patient_id) - known
+        except FhirError as error:
+            self._stay_unread = error
+            return False
+        known |= found
+        return bool(found)
 
     def _may_be_admitted_by_procedure(self) -> bool:
         """Some sites record nothing of an ICU stay but the Procedure of admitting to it."""

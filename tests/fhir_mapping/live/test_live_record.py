@@ -256,6 +256,12 @@ def test_the_server_gives_the_chart_that_the_files_give(ehr, patient):
     assert chart_of(ehr, patient) == expected(patient)
 
 
+def test_a_merge_that_only_the_former_record_tells_of_is_followed(ehr):
+    patient, *_ = RECORDS["merged"]
+    ehr.fault = lambda path, query: patient | {"link": []} if path == "Patient/merged" else None
+    assert chart_of(ehr, "merged") == expected("merged")
+
+
 @pytest.mark.parametrize("page_size", [15, 60])
 def test_neither_paging_nor_prefetch_changes_the_chart(ehr, page_size):
     ehr.page_size = page_size
