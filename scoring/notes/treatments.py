@@ -23,13 +23,22 @@ def _treatment(stems: str, *, under_way: str, ended: str) -> _Treatment:
     return _Treatment(tuple(stems.split()), re.compile(wording, re.IGNORECASE))
 
 
-_PRESSOR = (
-    r"(?:(?:vaso)?pressors?|norepi(?:nephrine)?(?! reuptake)|"
-    r"norad(?:renaline)?|levophed|vasopressin"
-    r"|(?:levo|epi(?:nephrine)?|adrenaline|dopamine|phenylephrine|neo(?:-?synephrine)?)"
-    r"(?= (?:drip|gtt|infusion|at \d)))"
+_DRUGS = re.compile(
+    r"\b(?:(?P<norepinephrine>norepi(?:nephrine)?|norad(?:renaline)?|levo(?:phed)?)"
+    r"|(?P<epinephrine>epi(?:nephrine)?|adrenaline)|(?P<vasopressin>vaso(?:pressin)?)"
+    r"|(?P<phenylephrine>phenylephrine|neo(?:-?synephrine)?)|(?P<dopamine>dopamine))\b",
+    re.IGNORECASE,
 )
-_STOPPED = r",? (?:(?!unable|not|cannot)\w+ ){0,3}(?:off|stopped|discontinued)\b"
+_DRUG = re.sub(r"\?P<\w+>", "?:", _DRUGS.pattern)
+_PRESSOR = (
+    r"(?:(?:vaso)?pressors?|norepi(?:nephrine)?(?! reuptake)|norad(?:renaline)?|levophed"
+    rf"|vasopressin|{_DRUG}(?= (?:drip|gtt|infusion|at \d)))"
+)
+_AND_OTHERS = rf"(?: ?(?:[,/+&]|and|plus) ?{_DRUG})*"
+_STOPPED = (
+    rf"(?:,(?! (?:and )?{_DRUG}))? (?:(?!unable|not|cannot)\w+ ){{0,3}}"
+    r"(?:off|stopped|discontinued)\b"
+)
 _TREATMENTS = {
     "airway": _treatment(
         "tubat vent ett endotracheal",
@@ -41,11 +50,13 @@ _TREATMENTS = {
         ended=r"extubated|off (?:the )?vent(?:ilator)?",
     ),
     "vasopressor": _treatment(
-        "pressor epi norad levo vasopressin adrenaline dopamine phenyleph neo",
+        "pressor epi norad levo vaso adrenaline dopamine phenyleph neo",
         under_way=r"(?:on|requir(?:es|ed|ing)|need(?:s|ed|ing)|started|continu\w+|titrat\w+|despite"
         rf"|wean(?:ing)?) (?:[\w-]+ ){{0,2}}{_PRESSOR}(?!{_STOPPED})"
+        rf"{_AND_OTHERS}(?!{_STOPPED})"
         rf"|{_PRESSOR} (?:drip|gtt|infusion|running|at \d+|(?:was |were )?(?:started|begun))",
-        ended=rf"(?:off|no longer \w+) (?:\w+ )?{_PRESSOR}|{_PRESSOR}{_STOPPED}",
+        ended=rf"(?:off|no longer \w+) (?:\w+ )?(?:{_PRESSOR}|{_DRUG}){_AND_OTHERS}"
+        rf"|(?:{_PRESSOR}|{_DRUG}){_STOPPED}",
     ),
     "code_status": _treatment(
         "dnr dnar cpr resus comfort cmo code",
@@ -64,9 +75,8 @@ _PLANNED = re.compile(
     re.IGNORECASE,
 )
 _ALL_BUT_CODE_STATUS_IS_OLD = (Section.PAST_HISTORY, Section.MEDICATIONS)
-_UNDER_WAY, _ENDED = "xxunderway", "xxended"
-"""These stand in for a wording, which may itself hold a cue, as "not for resuscitation" does."""
-_MARK = re.compile(f"{_UNDER_WAY}|{_ENDED}")
+_MARK = re.compile(r"xxwording(\d+)x")
+"""It stands in for a wording, which may itself hold a cue, as "not for resuscitation" does."""
 QUOTED_CHARACTERS = 160
 
 
@@ -75,30 +85,45 @@ def stated_treatments(note: Note) -> dict[str, str]:
 
     The last statement decides, so a patient who was intubated and then extubated has no airway.
     """
-    stated: dict[str, str] = {}
+    running: dict[str, dict[str, str]] = {name: {} for name in _TREATMENTS}
     for section, text in note.about_icu.sections.items():
         lower = text.lower()
         for name, treatment in _TREATMENTS.items():
             if name != "code_status" and section in _ALL_BUT_CODE_STATUS_IS_OLD:
                 continue
             if any(stem in lower for stem in treatment.stems):
-                for sentence, under_way in _statements(text, treatment):
-                    stated[name] = sentence if under_way else ""
+                for sentence, wording in _statements(text, treatment):
+                    running[name] = _after(running[name], sentence, wording)
     return {
-        name: " ".join(text.split())[:QUOTED_CHARACTERS] for name, text in stated.items() if text
+        name: " ".join([*stated.values()][-1].split())[:QUOTED_CHARACTERS]
+        for name, stated in running.items()
+        if stated
     }
 
 
-def _statements(text: str, treatment: _Treatment) -> list[tuple[str, bool]]:
-    """Return each sentence that asserts the treatment, and whether it is under way or has ended."""
+def _after(running: dict[str, str], sentence: str, wording: re.Match[str]) -> dict[str, str]:
+    """Return the sentence for each drug that still runs, with "" for a treatment that names none.
+
+    One drug's end leaves the others running. An end that names no drug is that of them all.
+    """
+    drugs = {str(each.lastgroup) for each in _DRUGS.finditer(wording[0])}
+    if not wording["ended"]:
+        return running | dict.fromkeys(sorted(drugs or {""}), sentence)
+    return {drug: said for drug, said in running.items() if drugs and drug not in drugs}
+
+
+def _statements(text: str, treatment: _Treatment) -> list[tuple[str, re.Match[str]]]:
+    """Return each sentence that asserts the treatment or its end, with the wording."""
+    wordings: list[re.Match[str]] = []
 
     def mark(wording: re.Match[str]) -> str:
         start = wording.start()
         if _PLANNED.search(wording.string[max(start - 50, 0) : start]):
             return wording[0]
-        return _ENDED if wording["ended"] else _UNDER_WAY
+        wordings.append(wording)
+        return f"xxwording{len(wordings) - 1}x"
 
-    written = sentences(text)
+    written = sentences(text.replace("xxw", "w"))
     marked = [
         treatment.wording.sub(mark, " ".join(sentence.split()))
         if any(map(sentence.lower().__contains__, treatment.stems))
@@ -107,7 +132,7 @@ def _statements(text: str, treatment: _Treatment) -> list[tuple[str, bool]]:
     ]
     as_written = dict(zip(marked, written, strict=True))
     return [
-        (as_written[clause.sentence], found == _UNDER_WAY)
+        (as_written[clause.sentence], wordings[int(number)])
         for clause in asserted_clauses(marked, about=_MARK)
-        for found in _MARK.findall(clause.text)
+        for number in _MARK.findall(clause.text)
     ]
