@@ -422,4 +422,4 @@ def test_the_models_figures_are_those_of_the_served_file(hospital):
         assert f"caught {caught} of the {accuracy.cohort.events}" in said
         assert f"AUROC {accuracy.cohort.auroc.value:.2f}" in said
         assert f'/source-attributes#{risk.key}"' in page.text
-    assert "note model" not in said
+    assert "figures are" not in said  # no remark that they are another note model's

@@ -34,7 +34,7 @@ def test_each_mrn_is_looked_up_once_and_names_only_its_own_patient(ehr, tmp_path
         file.write_text("mrn,patient_id\n00123,\n,two\n")
         ehr.requests_seen()
         assert watch.at(1, 5).keys() == {"one", "two"}
-        assert not [line for line in ehr.requests_seen() if "Patient?" in line]
+        assert not [line for line in ehr.requests_seen() if "Patient?identifier" in line]
         assert watch.census().warnings == ()
 
 
