@@ -1,7 +1,7 @@
 """The rows of the code map that a site is given to edit, added up over a sample."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import median_low
 
@@ -60,13 +60,14 @@ class MapRows:
         for key, effect in effects.items():
             self._tallies[key].effects += [effect] if effect else []
 
-    def rows(self) -> list[MapRow]:
-        """Return first those to decide, by their effect on the risks, and then those to check."""
+    def rows(self, first: Collection[Key]) -> list[MapRow]:
+        """Return `first`, then those to decide, by their effect, and then those to check."""
 
         def order(row: MapRow) -> tuple[object, ...]:
-            effect = sum(self._tallies[row.system, row.code].effects)
+            key = row.system, row.code
+            effect = sum(self._tallies[key].effects)
             is_read = row.remark.startswith(READ_BY_NAME)
-            return -effect, not row.remark, is_read, -row.count, row.system, row.code
+            return key not in first, -effect, not row.remark, is_read, -row.count, key
 
         return sorted((_row(key, each) for key, each in self._tallies.items() if key[1]), key=order)
 

@@ -68,6 +68,8 @@ class SiteReport(Struct, frozen=True, kw_only=True):
     """Unknown codes, and unread wordings."""
     would_gain: int
     """The stays whose risk those rows withhold or leave in doubt."""
+    unsearchable_code_status: list[str]
+    """The names of rows that may hold a code status, and that no search by code would find."""
     unmatched_settings: list[Unmatched]
     dispositions: list[Disposition]
     unmapped_conditions: dict[str, int]

@@ -29,7 +29,15 @@ from fhir_mapping.site import Site
 from fhir_mapping.stays.outcomes import disposition, hospital_encounter, outcome
 from fhir_mapping.terminology.answers import SILENT
 from fhir_mapping.terminology.code_maps import possible_answers
-from fhir_mapping.terminology.concepts import SYSTEMS, CodeTable, Concept, Key, KnownBy, wording_key
+from fhir_mapping.terminology.concepts import (
+    CODE_STATUS_QUESTIONS,
+    SYSTEMS,
+    CodeTable,
+    Concept,
+    Key,
+    KnownBy,
+    wording_key,
+)
 from fhir_mapping.terminology.names import Strength, best_match
 from fhir_mapping.terminology.note_codes import note_kind
 from scoring.chart import AdmissionType, Chart, NamedRow, Stay
@@ -66,7 +74,10 @@ def observation_codes(
     for observation in observations:
         for part in parts_of(observation, codes):
             concept = concept_of(part, codes, observation)
-            if (concept and concept.known_by is KnownBy.CODE) or not values.as_concept(part):
+            is_known = concept and concept.known_by is KnownBy.CODE
+            if is_known and _is_a_code_status(concept):  # its answer alone may have shown that
+                is_known = bool(codes.find(part.code))
+            if is_known or not values.as_concept(part):
                 continue
             is_a_part = concept and concept.known_by is KnownBy.SCALE
             if concept and is_a_part and (concept.name, values.label(part.code)) in names:
@@ -78,6 +89,19 @@ def observation_codes(
                 value=values.text(part),
                 source=f"Observation/{observation.id}",
             )
+
+
+def unsearchable_code_status(observation: Observation, codes: CodeTable) -> dict[Key, str]:
+    """Return the names of its parts that may be a code status, if no search by code finds it."""
+    searched = (codes.concepts.get((c.system, c.code)) for c in observation.code.coding if c.system)
+    if any(map(_is_a_code_status, searched)):
+        return {}
+    rows = (
+        _code("Observation", part.code)
+        for part in parts_of(observation, codes)
+        if values.as_concept(part) and _is_a_code_status(concept_of(part, codes, observation))
+    )
+    return {row.key: row.display for row in rows}
 
 
 def other_codes(record: Record, codes: CodeTable) -> Iterator[Sighting]:
@@ -137,6 +161,10 @@ def unread_encounters(stay: Stay, record: Record, site: Site) -> Iterator[Sighti
         yield _answer("Encounter", "admission_type", priority)
     if admission.period.end and outcome(record, stay, site).died_in_hospital is None:
         yield _answer("Encounter", "disposition", disposition(admission))
+
+
+def _is_a_code_status(concept: Concept | None) -> bool:
+    return concept is not None and concept.name in CODE_STATUS_QUESTIONS
 
 
 def _is_a_known_treatment(code: CodeableConcept, codes: CodeTable) -> bool:

@@ -21,6 +21,7 @@ from fhir_mapping.stays.admissions import find_admissions
 from fhir_mapping.stays.find import StayIssueCause
 from fhir_mapping.stays.outcomes import disposition, hospital_encounter
 from fhir_mapping.terminology.answers import SILENT
+from fhir_mapping.terminology.concepts import Key
 from fhir_mapping.terminology.names import best_match
 from scoring.assessment import Status, Unscored
 from scoring.assessor import Assessor, NoNoteModel
@@ -65,6 +66,7 @@ class _Tally:
         self.mapping = MappingReport()
         self.dispositions: Counter[tuple[str, str]] = Counter()
         self.unmatched = UnmatchedSettings(site, pilot_units)
+        self.unsearchable: dict[Key, str] = {}
         self.in_icu = MapRows()
         # Until a site's ICUs are recognised there is no day 1, yet its map can be made.
         self.in_hospital, self.inpatients_left = MapRows(), size
@@ -103,9 +105,14 @@ class _Tally:
             went = disposition(admission)
             read_as = codes.answer("disposition", went).replace(SILENT, "") or "unknown"
             self.dispositions[values.label(went), read_as] += 1
-        day_one = filter(SearchPeriod.of(stay).holds, record.all(Observation))
+        day_one, rows = SearchPeriod.of(stay), []
+        for row in record.all(Observation):
+            # A code status counts whichever day it was charted on.
+            self.unsearchable |= (found := sightings.unsearchable_code_status(row, codes))
+            if found or day_one.holds(row):
+                rows.append(row)
         seen = [
-            *sightings.observation_codes(day_one, codes, whole.read_by_name),
+            *sightings.observation_codes(rows, codes, whole.read_by_name),
             *sightings.unread_wordings(whole, record, codes),
             *sightings.unread_encounters(stay, record, self.site),
         ]
@@ -166,7 +173,8 @@ class _Tally:
             unsupplied=[s for s in absent if self.inputs and s not in self.site.unsupplied],
             unrecognised_units=dict(self.units.most_common()),
             icu_units=sorted(unit for unit in self.units if best_match(unit, "Location")),
-            unmapped=unmapped.rows(),
+            unmapped=unmapped.rows(first=self.unsearchable),
+            unsearchable_code_status=sorted(self.unsearchable.values()),
             would_gain=self.would_gain,
             unmatched_settings=list(self.unmatched.rows()),
             dispositions=[Disposition(*each, n) for each, n in self.dispositions.most_common()],

@@ -70,6 +70,12 @@ def _stays(report: SiteReport, site: Site) -> Iterator[Step]:
 
 def _map(report: SiteReport) -> Iterator[Step]:
     """A site has only so many codes, so each must be decided. New wordings never stop coming."""
+    if names := report.unsearchable_code_status:
+        yield Step(
+            f"No search finds a code status charted as {_some(names)}, so comfort care could be "
+            "missed. --map FILE writes such rows first: check each one's concept, and name the "
+            "file as code_map. The EHR must send each as an Observation with a code of its own."
+        )
     rows = [row for row in report.unmapped if row.would_gain]
     if rows:
         has_codes = not all(row.is_answer for row in rows)

@@ -239,6 +239,42 @@ def test_the_map_says_what_scoring_made_of_each_name(run, tmp_path):
     assert list(found)[:2] == ["Lactate, Radiometer", "Activity"]
 
 
+def code_status_report(run, tmp_path, row, *options):
+    rows = [*r.vitals(), r.observation(r.coded(LOCAL, "x", "Lactate, Radiometer"), 9, "mmol/L")]
+    name = save(tmp_path / "a.json", [r.patient(), r.icu_encounter(end=90), *rows, row])
+    report = json.loads(run("doctor", name, "--json", *options))
+    return report, [s["needed"] for s in report["steps"] if "No search finds" in s["text"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hour", "suggested"),
+    [
+        ("Code Status", "Full code", 3, "code_status"),
+        ("Code Status", "Comfort measures only", 60, "code_status"),
+        ("Row 17", r.coded(r.SNOMED, "304252001"), 3, "code_status_order"),
+        ("Goals of care", "Full code", 3, ""),
+    ],
+)
+def test_a_code_status_that_no_search_finds_comes_first_and_must_be_mapped(
+    run, tmp_path, name, value, hour, suggested
+):
+    row = r.observation(r.coded(LOCAL, "4711", name), value, hour=hour)
+    report, needed = code_status_report(run, tmp_path, row, "--map", "map.csv")
+    assert needed == [True]
+    first = report["unmapped"][0]
+    assert (first["code"], first["concept"]) == ("4711", suggested)
+    assert suggested or first["remark"].startswith("may be code_status")
+    fill_in(tmp_path, {"4711": suggested or "code_status"})
+    assert code_status_report(run, tmp_path, row, "--config", "site.toml")[1] == []
+
+
+def test_the_map_cannot_settle_a_code_status_that_has_no_code(run, tmp_path):
+    row = r.observation({"text": "Code Status"}, "Full code")
+    code_status_report(run, tmp_path, row, "--map", "map.csv")
+    fill_in(tmp_path, {})
+    assert code_status_report(run, tmp_path, row, "--config", "site.toml")[1] == [True]
+
+
 def test_a_billing_code_is_listed_but_not_suggested(run, tmp_path):
     display = "Invasive mechanical ventilation for less than 96 hours"
     code = r.coded("http://hl7.org/fhir/sid/icd-9-cm", "96.71", display)
