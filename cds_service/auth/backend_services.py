@@ -14,7 +14,8 @@ from joserfc.jwk import import_key
 from cds_service.auth.keys import OwnKey
 from cds_service.settings.servers import FhirServer
 from fhir_mapping.client import FhirClient
-from fhir_mapping.client.transport import Answer, fetch
+from fhir_mapping.client.answer import Answer
+from fhir_mapping.client.transport import fetch
 from fhir_mapping.errors import RefusedError, UnavailableError
 from fhir_mapping.live.queries import TYPES_READ
 

@@ -52,13 +52,14 @@ class PatientView:
         self.comfort_care: bool | None = None
         """None until the chart has been read in full."""
         self.unread_code_status: Unread | None = None
+        self._patient: LiveCharts | None = None
 
     def cards(self) -> list[Card]:
         context, site = self.call.context, self.settings.site
         if context.user_is_patient_or_relative:
             return []
         source = LivePatient(self._client(), context.patient_id, self.call.prefetch or {})
-        patient = LiveCharts(source, site, self.now)
+        self._patient = patient = LiveCharts(source, site, self.now)
         try:
             stays = patient.stays()
         except WrongVersionError as error:
@@ -84,6 +85,10 @@ class PatientView:
         cause = f"the service took more than {self.settings.limits.hook_seconds:g} s"
         log.warning("%s", cause)
         return self._no_number(self.stay, cause) if self.stay else self._unreadable(cause)
+
+    def close(self) -> None:
+        """Free the record. That is a tenth of a large call, so it waits for the answer to go."""
+        self._patient = None
 
     def _client(self) -> FhirClient | None:
         server = self.settings.server(self.scope.server)

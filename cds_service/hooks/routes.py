@@ -70,7 +70,9 @@ def patient_view() -> Response:
         cards = run_until(deadline, current_app.extensions["hook_threads"], view.cards)
     except TimeoutError:
         cards = view.cards_when_late()
-    return json_reply({"cards": cards})
+    reply = json_reply({"cards": cards})
+    reply.call_on_close(view.close)
+    return reply
 
 
 @hooks.post(f"/cds-services/{SERVICE_ID}/feedback")

@@ -11,12 +11,12 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 from urllib.parse import urlencode
 
+from fhir_mapping.client.answer import FHIR_JSON, Answer
 from fhir_mapping.client.attachments import ATTACHMENT, as_binary
 from fhir_mapping.client.capabilities import Capabilities
 from fhir_mapping.client.memory import memory_of
 from fhir_mapping.client.paging import checked_page, match_ids, offset_links
 from fhir_mapping.client.profile import Profile, Vendor
-from fhir_mapping.client.transport import FHIR_JSON, Answer, Transport
 from fhir_mapping.documents.formats import media_type
 from fhir_mapping.errors import (
     FhirError,
@@ -59,6 +59,8 @@ class FhirClient:
         background: bool = False,
         forget_token: Callable[[str], object] | None = None,
     ) -> None:
+        from fhir_mapping.client.transport import Transport  # requests is slow to import
+
         self.base, self.limits = base.rstrip("/"), limits or ClientLimits()
         self.profile, self.background = profile or Profile(), background
         self.transport = Transport(

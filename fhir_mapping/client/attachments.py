@@ -3,7 +3,7 @@
 import base64
 import re
 
-from fhir_mapping.client.transport import Answer
+from fhir_mapping.client.answer import Answer
 from fhir_mapping.documents.formats import media_type
 from fhir_mapping.errors import FhirError, UnavailableError
 from fhir_mapping.r4.datatypes import Attachment

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
 import requests
@@ -14,13 +13,13 @@ from urllib3.exceptions import HTTPError, InvalidHeader, ReadTimeoutError
 from urllib3.util import Retry, parse_url
 
 from fhir_mapping.client import connections
+from fhir_mapping.client.answer import FHIR_JSON, Answer
 from fhir_mapping.client.memory import memory_of
 from fhir_mapping.client.outcomes import failure
 from fhir_mapping.client.profile import Profile
 from fhir_mapping.errors import OutsideBaseError, RefusedError, TooLargeError, UnavailableError
 from fhir_mapping.limits import MEGABYTE, ClientLimits
 
-FHIR_JSON = "application/fhir+json"
 CHUNK_BYTES = 1 << 16
 ERROR_CHUNKS = 16
 MAX_REDIRECTS = 5
@@ -31,12 +30,6 @@ BUSY = {429, 502, 503, 504}
 _DOT_SEGMENT = re.compile(r"[/\\]\.+\s*(?:[/\\;]|$)")
 _BEARER_TOKEN = re.compile(r"[!-~]+")
 _HEADERS = {"Accept": FHIR_JSON, "Accept-Encoding": "gzip", "User-Agent": "icu-risk"}
-
-
-class Answer(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
 
 
 @dataclass(frozen=True)

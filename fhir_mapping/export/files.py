@@ -92,11 +92,11 @@ def read_pieces(path: Path) -> Iterator[Piece]:
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     unfinished = bytearray()
     for chunk in chunks:
-        finished, newline, rest = chunk.rpartition(b"\n")
-        if newline:
-            yield b"".join((unfinished, finished))
+        end = chunk.rfind(b"\n")
+        if end >= 0:
+            yield b"".join((unfinished, memoryview(chunk)[:end]))
             unfinished.clear()
-        unfinished += rest
+        unfinished += chunk[end + 1 :]
         if len(unfinished) > MAX_DOCUMENT_BYTES:
             raise NotFhirError(f"a line is longer than {MAX_DOCUMENT_BYTES // 2**20} MB")
     yield bytes(unfinished)

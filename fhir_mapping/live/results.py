@@ -12,6 +12,7 @@ from fhir_mapping.live.offered import lacking, needs_category, ruled_out, source
 from fhir_mapping.live.prefetch import Prefetch
 from fhir_mapping.live.queries import Need, Query
 from fhir_mapping.live.search import SearchPeriod, search
+from fhir_mapping.r4.datatypes import Reference
 from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Bundle, Clinical, Resource, Unreadable
 from fhir_mapping.site import Site
@@ -172,8 +173,10 @@ class SearchResults:
     def _check_subjects(self, query: Query, page: Bundle) -> None:
         """To drop what is not this patient's would hide that the right answer never came."""
         found = [entry.resource for entry in page.entry if isinstance(entry.resource, Clinical)]
-        subjects = {r.subject for r in found if r.subject.reference or type(r) is not Unreadable}
-        if not all(map(self._record.is_patient, subjects)):
+        urls = {
+            r.subject.reference for r in found if r.subject.reference or type(r) is not Unreadable
+        }
+        if not all(self._record.is_patient(Reference(url)) for url in urls):
             raise FhirError(f"{query.what} found resources of another patient, or another base URL")
         if found and not any(type(resource) in (query.kind, Unreadable) for resource in found):
             raise FhirError(f"{query.what} was answered with another type of resource")

@@ -15,7 +15,7 @@ class Coding(Element, frozen=True):
     display: str = ""
 
 
-class CodeableConcept(Element, frozen=True):
+class CodeableConcept(Element, frozen=True, cache_hash=True):
     coding: tuple[Coding, ...] = ()
     text: str = ""
 
