@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from scoring.notes.cues import CUES, Cue, affirms, continues_about_another
+from scoring.notes.cues import Cue, affirms, continues_about_another, cues_in
 from scoring.notes.sentences import BULLET
 
 CLAUSE_WORDS = 16
@@ -95,7 +95,7 @@ def _bears_on_others(sentence: str, previous: list[_Phrase]) -> bool:
 
 
 def _phrases(sentence: str) -> list[_Phrase]:
-    cues = [match for match in CUES.finditer(sentence) if match.lastgroup != "harmless"]
+    cues = cues_in(sentence)
     first, *ends = [*(match.start() for match in cues), len(sentence)]
     return [_Phrase(Cue.START, "", sentence[:first])] + [
         _Phrase(Cue(str(match.lastgroup)), match[0], sentence[match.end() : end])

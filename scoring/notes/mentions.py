@@ -87,7 +87,7 @@ def _replaces(mention: Mention, found: Mention, weights: Mapping[str, float]) ->
 
 
 def _explains(mention: Mention, complaint: Mention, weights: Mapping[str, float]) -> bool:
-    """A complaint of jaundice reads as a diagnosis, but "admitted with septic shock" is the one."""
+    """A complaint of pneumonia is a diagnosis, but "admitted after an arrest" is the one."""
     return (
         mention.certainty == 1
         and mention.precedence > complaint.precedence
