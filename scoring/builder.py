@@ -36,7 +36,7 @@ from scoring.periods import Periods
 from scoring.risks import RISKS
 from scoring.severity import saps_ii, sofa
 from scoring.variables import BLOOD_TESTS, VERBAL_UNTESTABLE, Variable
-from scoring.ventilation import VentilationFact, episodes
+from scoring.ventilation import ChartedAs, VentilationFact, episodes
 
 IMPLAUSIBLE = "implausible value"
 CONTRADICTED = "impossible, and contradicted by the readings beside it"
@@ -142,7 +142,14 @@ class ChartBuilder:
             Source.URINE: readings.keys() & {Variable.URINE, Variable.URINE_24H},
         }
         unknown = {source for source in self.partly_supplied if not found.get(source)}
-        ventilated = (f.time for f in self.ventilation if f.airway and f.time <= window.end)
+        ventilated = [f for f in self.ventilation if f.airway and f.time <= window.end]
+        begun_by = {episode.source for episode in ventilation}
+        routed = (
+            f.time
+            for f in ventilated
+            if f.kind is not ChartedAs.PRESSURE
+            and (f.time >= window.read_since or f.source in begun_by)
+        )
         now = self.stay.end or self.read_at
         at_its_end, current = (
             in_force(self.code_status, self.stay, at) for at in (min(window.end, now), now)
@@ -154,7 +161,10 @@ class ChartBuilder:
             day=window.day,
             readings=readings,
             ventilation=ventilation,
-            last_ventilated=max(ventilated, default=None) if ventilation else None,
+            last_ventilated=max((f.time for f in ventilated), default=None)
+            if ventilation
+            else None,
+            last_route_shown=max(routed, default=None) if ventilation else None,
             infusions=infusions,
             crrt=self._episodes(self.crrt),
             code_status=self._episodes(self.code_status),

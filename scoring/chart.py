@@ -322,6 +322,8 @@ class Chart(Struct, frozen=True, kw_only=True):
     ventilation: tuple[Ventilation, ...] = ()
     last_ventilated: datetime | None = None
     """When a row or a Procedure last showed a ventilator or an artificial airway."""
+    last_route_shown: datetime | None = None
+    """The same, leaving out PEEP and pressure support, which do not tell a tube from a mask."""
     infusions: tuple[Infusion, ...] = ()
     crrt: tuple[Episode, ...] = ()
     code_status: tuple[CodeStatusEntry, ...] = ()

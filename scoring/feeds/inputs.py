@@ -83,10 +83,8 @@ def inputs_in(chart: Chart) -> dict[str, Seen]:
     if urine := _urine(readings.get(V.URINE, ()), readings.get(V.URINE_24H, ())):
         seen[V.URINE.value] = urine
     has_conditions = any(each.timing is not Timing.DISCHARGE for each in chart.diagnoses)
-    ventilated = _last_given(chart.ventilation, chart)
     times = {
-        # An episode is held for some hours after its last row.
-        Source.VENTILATION.value: ventilated and min(ventilated, chart.last_ventilated or end),
+        Source.VENTILATION.value: _last_ventilated(chart),
         Source.VASOPRESSORS.value: _last_given(chart.infusions, chart),
         Source.CONDITIONS.value: end if has_conditions else None,
         "crrt": _last_given(chart.crrt, chart),
@@ -105,6 +103,15 @@ def _urine(volumes: Sequence[Reading], totals: Sequence[Reading]) -> Seen | None
     if totals and not volumes:
         return Seen(totals[-1].value, totals[-1].time)
     return Seen(sum(row.value for row in volumes), volumes[-1].time) if volumes else None
+
+
+def _last_ventilated(chart: Chart) -> datetime | None:
+    """PEEP alone does not count: with the other rows lost, each new tube is read as a mask."""
+    given = _last_given(chart.ventilation, chart)
+    if not (given and chart.last_ventilated):  # a chart from an older release has no such time
+        return given
+    # An episode is held for some hours after its last row.
+    return chart.last_route_shown and min(given, chart.last_route_shown)
 
 
 def _last_given(episodes: Iterable[Episode], chart: Chart) -> datetime | None:

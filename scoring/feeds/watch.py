@@ -24,7 +24,7 @@ REFERENCE = 28 * DAY
 SHORTEST_SILENCE = timedelta(hours=6)
 """Rows are often filed some hours late."""
 STRAY_STAYS = 2
-"""A break may spare a few rows, such as the PEEP on a blood gas. They must not hide it."""
+"""A break may spare a few rows, such as those from theatre. They must not hide it."""
 SPANS = (DAY, 3 * DAY)
 """Besides the time since an input was last seen, to find a partial fall or a change of unit."""
 HISTORY = REFERENCE + max(SPANS)

@@ -6,8 +6,9 @@ import pytest
 
 from scoring.chart import DAY, Window
 from scoring.feeds.check import Finding, InputSummary, compare
-from scoring.feeds.inputs import Seen
+from scoring.feeds.inputs import Seen, inputs_in
 from scoring.feeds.watch import ReadDay, find_breaks
+from tests import resources as fhir
 from tests.resources import START
 
 HOUR = timedelta(hours=1)
@@ -61,6 +62,15 @@ def test_a_stray_row_does_not_hide_a_break():
 
     [found] = follow(ward(but_for_one_row), [22])
     assert (found.key, found.since) == ("ventilation", BREAK)
+
+
+def test_peep_that_outlasts_the_other_rows_does_not_keep_the_feed_alive():
+    peep = [fhir.observation("20077-4", 5, "cm[H2O]", hour) for hour in range(2, 24, 4)]
+    assert inputs_in(fhir.chart_of(fhir.mode("SIMV", 2), *peep))["ventilation"].last == (
+        START + 2 * HOUR
+    )
+    alone = fhir.chart_of(*peep)
+    assert alone.ventilation and "ventilation" not in inputs_in(alone)
 
 
 def test_an_input_that_stops_in_most_beds_is_named():
