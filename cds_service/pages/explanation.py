@@ -23,6 +23,7 @@ from cds_service.pages.stay_view import StayView, open_stay
 from cds_service.service import current_service
 from scoring.assessment import GraceScore, PlosScore
 from scoring.grace.model import PAPER_CUT_OFF
+from scoring.plos.wording import named_drivers
 from scoring.risks import MORTALITY, PROLONGED_STAY
 
 blueprint = page_blueprint("explanation")
@@ -56,6 +57,7 @@ def page(assessment_id: str) -> str:
         total=grace and model and nomogram.total(grace, model),
         cut_off=PAPER_CUT_OFF,
         steps=plos and contributions.steps(plos),
+        plos_drivers=plos and named_drivers(plos),
         trends=trends.trends(chart),
         form=form,
         severity_scores=sources.SEVERITY_SCORES,

@@ -6,7 +6,7 @@ from scoring.assessment import Basis, GraceInput, GraceScore, NoteModelKind
 from scoring.chart import AdmissionType, Stay
 from scoring.grace.model import AXES, PUBLISHED
 from scoring.wording.figures import number
-from scoring.wording.text import RiskText
+from scoring.wording.text import RiskText, how_estimated, worth_naming
 
 _NOTE_MODELS = {
     NoteModelKind.GRACE_ICU: "with its authors' note model",
@@ -71,7 +71,7 @@ def describe(score: GraceScore, stay: Stay) -> RiskText:
     means, readings = _dangerous_vitals(score.vitals)
     return RiskText(
         model=_model(score),
-        drivers=[_finding(name, score) for name in score.drivers[:3]],
+        drivers=[_finding(name, score) for name in named_drivers(score)],
         risk_range=score.risk_range,
         gaps=_gaps(score),
         note=_reason_read(score),
@@ -80,6 +80,12 @@ def describe(score: GraceScore, stay: Stay) -> RiskText:
         dangerous_means=means,
         dangerous_readings=readings,
     )
+
+
+def named_drivers(score: GraceScore) -> list[str]:
+    """A score does not keep its slope, so points are weighed as the paper weighs them."""
+    slope = PUBLISHED.nomogram.slope
+    return worth_naming({name: slope * score.inputs[name].excess_points for name in score.drivers})
 
 
 def value(name: str, amount: float) -> str:
@@ -128,13 +134,15 @@ def _finding(name: str, score: GraceScore) -> str:
         finding = f"Age and comorbidity (Charlson {used.value:g})"
     else:
         finding = f"{AXES[name].label} {value(name, used.value)}"
+    if used.basis is Basis.ESTIMATED:
+        return f"{finding} ({': '.join(filter(None, how_estimated(used)))})"
     return finding if used.basis is Basis.MEASURED else f"{finding} ({_STATUS[used.basis]})"
 
 
 def _reason_read(score: GraceScore) -> str:
     """A misread reason can lower the risk, and is then no driver."""
     reason, excess = score.note.reason_label, score.inputs["note_score"].excess_points
-    if not (reason and excess) or "note_score" in score.drivers[:3]:
+    if not (reason and excess) or "note_score" in named_drivers(score):
         return ""
     effect = "raises" if excess > 0 else "lowers"
     return f"The note's reason for admission, {reason}, {effect} the risk."

@@ -7,8 +7,15 @@ from msgspec.structs import replace
 from scoring.assessment import Basis, Contribution, PlosScore
 from scoring.features import Features
 from scoring.plos.inputs import Block, Effect, InputGroup, Mask, PlosInput
+from scoring.wording.text import how_estimated
 
 NOT_FOUND, IN_DOUBT = "not found", "in doubt"
+# These are named only when the invasive input beside them does not hold. The features do not tell
+# a mask from a tracheostomy that is off the ventilator.
+_NOT_INVASIVE = {
+    "ventilation_at_24h": "non-invasive (or tracheostomy alone) at 24 h",
+    "ventilation": "non-invasive (or tracheostomy alone) on day 1",
+}
 
 
 def describe(
@@ -69,4 +76,7 @@ def _assumed(quantity: InputGroup, features: Features) -> bool:
 
 def _phrase(each: PlosInput, value: float, features: Features) -> str:
     basis = features[each.name].basis if each.name in features else Basis.MEASURED
-    return each.phrase.format(value) + ("" if basis is Basis.MEASURED else f" ({basis})")
+    said = _NOT_INVASIVE.get(each.name) or each.phrase.format(value)
+    # Not why it was estimated: a doubtful airway changes that, and `mark_doubts` would mark it.
+    how = how_estimated(features[each.name])[0] if basis is Basis.ESTIMATED else basis
+    return said if basis is Basis.MEASURED else f"{said} ({how})"

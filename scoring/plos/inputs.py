@@ -97,9 +97,9 @@ def _body_mass_index(weight_kg: float, height_cm: float) -> float:
 QUANTITIES = (
     InputGroup("Ventilation", (
         PlosInput("invasive_ventilation_at_24h", "still invasively ventilated at 24 h"),
-        PlosInput("ventilation_at_24h", "still on a ventilator at 24 h"),
+        PlosInput("ventilation_at_24h", "of any kind at 24 h"),
         PlosInput("invasive_ventilation", "invasively ventilated on day 1"),
-        PlosInput("ventilation", "on a ventilator on day 1"),
+        PlosInput("ventilation", "of any kind on day 1"),
     ), Block.VENTILATION, "none", main=True),
     InputGroup("Vasoactive drugs", (
         PlosInput("vasopressor_at_24h", "still running at 24 h"),
@@ -116,8 +116,8 @@ QUANTITIES = (
     ), Block.GCS, main=True),
     InputGroup("Oxygenation", (
         PlosInput("pf_ratio_min", "lowest PaO2/FiO2 {:.0f} mmHg", (400, 200, 100)),
-        PlosInput("fio2_last", "latest FiO2 {:.0f} %", (21, 40, 80)),
-        PlosInput("spo2_mean", "mean SpO2 {:.0f} %", (95, 90)),
+        PlosInput("fio2_last", "latest FiO2 {:.0f}%", (21, 40, 80)),
+        PlosInput("spo2_mean", "mean SpO2 {:.0f}%", (95, 90)),
     )),
     InputGroup("PaCO2", (PlosInput("paco2_max", "highest {:.0f} mmHg", (45, 70)),)),
     InputGroup("Respiratory rate", (

@@ -1,18 +1,20 @@
 """What is said beside a risk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import log
 from typing import NamedTuple
 
-from scoring.assessment import SeverityScore, Unscored
+from scoring.assessment import Feature, SeverityScore, Unscored
 from scoring.chart import NOT_SEEN, ONLY_IN_NOTE, Unread, quoted
 from scoring.wording.figures import listing, span
 
-MOST_QUOTED = 5
+MOST_QUOTED, MOST_DRIVERS = 5, 3
+SMALLEST_ODDS_RATIO = 1.3
 NOT_UNDERSTOOD, NOTE_ALONE, NOT_FOUND = "Not understood", "Only in the note", "Not found"
 EXTENSION = "Less well tested after day 1."
 JUDGEMENT = "Supports, and does not replace, clinical judgement."
 NOT_CALIBRATED = "Not calibrated for this hospital."
-NO_DRIVERS = "No finding stands out as raising the risk."
+NO_DRIVERS = "No single finding raises the risk much."
 _UNSEEN = {"airway": "ventilation record", "vasopressor": "infusion record"}
 
 
@@ -70,6 +72,19 @@ class RiskText(NamedTuple):
             *([f"The risk could be {reach}."] if reach else ()),
             *self.cautions,
         ]
+
+
+def worth_naming(log_odds: Mapping[str, float]) -> list[str]:
+    """Return the first few drivers that raise the odds by enough to change someone's mind."""
+    large = [name for name, added in log_odds.items() if added >= log(SMALLEST_ODDS_RATIO)]
+    return large[:MOST_DRIVERS]
+
+
+def how_estimated(feature: Feature) -> tuple[str, str]:
+    """Return which part of an estimated value was not charted and, if its method says so, why."""
+    if why := feature.method.partition(" because ")[2]:
+        return "verbal part estimated", why
+    return "part carried forward" if "carried forward" in feature.method else "estimated", ""
 
 
 def points(score: SeverityScore | Unscored) -> str:

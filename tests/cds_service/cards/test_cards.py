@@ -16,12 +16,14 @@ from scoring.assessment import NoteModelKind, NoteScore
 from scoring.assessor import NoNoteModel
 from scoring.chart import (
     AdmissionType,
+    Airway,
     CodeStatus,
     CodeStatusEntry,
     Diagnosis,
     Note,
     Section,
     Timing,
+    Ventilation,
 )
 from scoring.models import load_assessor
 from scoring.risks import MORTALITY, PROLONGED_STAY
@@ -85,13 +87,40 @@ def test_no_risk_is_shown_as_0_or_100(risk, said):
 
 def test_with_normal_vitals_a_lactate_of_6_is_the_first_driver():
     mortality, _ = cards(chart_of(lactate=6))
-    assert re.findall(r"^- (.*)", mortality.detail, re.M) == ["Highest lactate 6 mmol/L"]
+    assert why(mortality) == ["Highest lactate 6 mmol/L"]
 
 
 def test_only_the_three_largest_drivers_are_named():
     mortality, _ = cards(chart_of(**SICK))
-    named = re.findall(r"^- (.*)", mortality.detail, re.M)
-    assert named == ["Shock index 1.53", "Lowest GCS 6", "Mean respiratory rate 30/min"]
+    assert why(mortality) == ["Shock index 1.53", "Lowest GCS 6", "Mean respiratory rate 30/min"]
+
+
+def why(card):
+    return re.findall(r"^- (.*)", card.detail, re.M)
+
+
+def test_a_driver_that_adds_little_is_kept_in_the_score_and_left_off_the_card():
+    assessment = ASSESSOR.assess(chart_of(braden=18, gcs=14, lactate=6, spo2=90).build())
+    assert {"braden", "gcs"} < set(assessment.grace_icu.drivers)
+    assert "GCS" in [driver.label for driver in assessment.plos.drivers]
+    assert [why(card) for card in cards_of(assessment)] == [
+        ["Highest lactate 6 mmol/L"],
+        ["Oxygenation: mean SpO2 90%"],
+    ]
+    assert cards(chart_of(braden=18))[0].detail.startswith(NO_DRIVERS)
+    assert why(cards(chart_of(braden=17))[0]) == ["Lowest Braden score 17"]
+
+
+def test_an_estimated_gcs_says_which_part_and_why():
+    def said(ventilation=(), **parts):
+        chart = chart_of(**{"gcs": None, "gcs_eye": 2, "gcs_motor": 5} | parts).build()
+        return why(cards_of(ASSESSOR.assess(replace(chart, ventilation=ventilation)))[0])[0]
+
+    tube = (Ventilation(airway=Airway.INVASIVE, start=at(0), source="x"),)
+    intubated = said(tube, gcs_verbal=1)
+    assert intubated == "Lowest GCS 9 (verbal part estimated: the patient could not speak)"
+    assert said() == "Lowest GCS 9 (verbal part estimated: none was charted)"
+    assert said(gcs_verbal=3, gcs_motor={2: 5, 3: 4}) == "Lowest GCS 9 (part carried forward)"
 
 
 def test_gaps_are_named_only_if_they_could_change_a_decision():

@@ -82,7 +82,26 @@ def test_an_estimated_value_says_so():
     intubated = chart(gcs=None, gcs_eye=2, gcs_verbal=1, gcs_motor=4)
     result = score(replace(intubated, ventilation=VENTILATED))
 
-    assert "(estimated)" in by_label(result)["GCS"].finding
+    assert by_label(result)["GCS"].finding == "latest 7 (verbal part estimated)"
+
+
+@pytest.mark.parametrize(
+    ("episodes", "said"),
+    [
+        ([(Airway.NON_INVASIVE, 0, None)], "non-invasive (or tracheostomy alone) at 24 h"),
+        ([(Airway.TRACHEOSTOMY, 0, None)], "non-invasive (or tracheostomy alone) at 24 h"),
+        ([(Airway.NON_INVASIVE, 0, at(9))], "non-invasive (or tracheostomy alone) on day 1"),
+        ([(Airway.INVASIVE, 0, at(9))], "invasively ventilated on day 1"),
+        (
+            [(Airway.INVASIVE, 0, at(9)), (Airway.NON_INVASIVE, 9, None)],
+            "non-invasive (or tracheostomy alone) at 24 h",
+        ),
+    ],
+)
+def test_ventilation_says_whether_it_was_invasive(episodes, said):
+    given = [Ventilation(airway=a, start=at(h), end=end, source="x") for a, h, end in episodes]
+
+    assert by_label(score(replace(chart(), ventilation=given)))["Ventilation"].finding == said
 
 
 def test_age_adds_to_the_risk_but_is_no_driver():
