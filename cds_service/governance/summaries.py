@@ -105,8 +105,8 @@ def later_days(links: tuple[Link, ...]) -> str:
     last = max(day for link in later for day in link.intercepts)
     calibrated = "" if all(link.calibrated for link in later) else "not "
     return (
-        f"It is estimated again every 24 hours up to day {last}, from the latest day's chart. That "
-        f"is our extension of the published model, and is {calibrated}calibrated for this hospital."
+        f"It is renewed daily up to day {last}, from that day's chart. This is our extension of "
+        f"the published model, and is {calibrated}calibrated here."
     )
 
 

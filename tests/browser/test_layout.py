@@ -72,6 +72,12 @@ def test_on_a_phone_the_risks_and_whose_they_are_stay_on_the_screen(busy, page):
         expect(page.locator("header").get_by_text(words)).to_be_in_viewport()
 
 
+def test_each_models_summary_fits_a_phone(busy, page):
+    page.set_viewport_size({"width": PHONE, "height": 844})
+    page.goto(f"{busy.url}/source-attributes")
+    assert max(each.bounding_box()["height"] for each in page.locator(".model").all()) <= 844
+
+
 def test_on_a_phone_an_outage_leaves_the_first_patient_in_view(busy, page, monkeypatch):
     page.set_viewport_size({"width": PHONE, "height": 800})
     sign_in(page, busy)
