@@ -99,7 +99,7 @@ class _Tracer:
             value = f"{said} ({status})" if status else said
             if name == "note_score" and score.note.reason_label:
                 value += f", which scores {used.value:.2f}"
-                quote = score.note.sentence and f'read from the words "{score.note.sentence}"'
+                quote = score.note.sentence and f'read from "{score.note.sentence.rstrip(".")}"'
                 used = replace(used, method=quote or "")
             yield self._traced(AXES[name].label, value, [used])
 

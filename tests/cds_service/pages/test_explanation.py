@@ -263,7 +263,7 @@ def test_the_sources_quote_the_words_that_gave_the_reason_for_admission(hospital
     with hospital.service.store.write() as tx:
         saved = tx.assessments.save(Scope("an EHR", WITHOUT_SMART), chart, made)
     hospital.browser.get(hospital.link(saved))
-    assert '"Left MCA <clot>."' in text_of(hospital.view(saved, "/sources"), "//*[@id='grace_icu']")
+    assert '"Left MCA <clot>".' in text_of(hospital.view(saved, "/sources"), "//*[@id='grace_icu']")
 
 
 def test_tags_and_markdown_in_names_and_notes_stay_text(hospital):
