@@ -33,12 +33,21 @@ class Basis(StrEnum):
         return self in (Basis.ASSUMED, Basis.EXPECTED, Basis.UNREAD)
 
 
+class Estimation(StrEnum):
+    """Why a scale's total is estimated."""
+
+    CANNOT_SPEAK = "cannot-speak"
+    NO_VERBAL_PART = "no-verbal-part"
+    CARRIED_FORWARD = "carried-forward"
+
+
 class Feature(Struct, frozen=True, gc=False):
     value: float
     basis: Basis = Basis.MEASURED
     evidence: tuple[str, ...] = ()
     method: str = ""
     """How an estimated value was reached, as a clause."""
+    estimation: Estimation | None = None
 
 
 class Status(StrEnum):

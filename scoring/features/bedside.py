@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple, TypeAlias
 
-from scoring.assessment import Basis, Feature
+from scoring.assessment import Basis, Estimation, Feature
 from scoring.chart import INVASIVE, Chart, Reading, Unread
 from scoring.periods import CHARTED_TOGETHER, Periods
 from scoring.variables import VERBAL_UNTESTABLE, Variable
@@ -129,7 +129,8 @@ def _gcs(each: _Assessment, mute: bool) -> Feature | None:
     verbal = ESTIMATED_VERBAL[round(summed.value)]
     why = "the patient could not speak" if mute else "none was charted"
     method = f"{summed.method} + verbal {verbal}, estimated from eye and motor because {why}"
-    return Feature(summed.value + verbal, Basis.ESTIMATED, _sources(parts), method)
+    estimation = Estimation.CANNOT_SPEAK if mute else Estimation.NO_VERBAL_PART
+    return Feature(summed.value + verbal, Basis.ESTIMATED, _sources(parts), method, estimation)
 
 
 def _as_charted(total: Reading) -> Feature:
@@ -141,9 +142,10 @@ def _sum(each: _Assessment, parts: tuple[Variable, ...]) -> Feature:
         carried = "" if part in each.own else " (carried forward)"
         return f"{part.partition('_')[2]} {each.parts[part].value:g}{carried}"
 
-    basis = Basis.MEASURED if each.own.keys() >= set(parts) else Basis.ESTIMATED
-    total = sum(each.parts[part].value for part in parts)
-    return Feature(total, basis, _sources(each.parts), " + ".join(map(term, parts)))
+    total, method = sum(each.parts[part].value for part in parts), " + ".join(map(term, parts))
+    if each.own.keys() >= set(parts):
+        return Feature(total, Basis.MEASURED, _sources(each.parts), method)
+    return Feature(total, Basis.ESTIMATED, _sources(each.parts), method, Estimation.CARRIED_FORWARD)
 
 
 def _cannot_speak(each: _Assessment, intubated: Periods) -> bool:

@@ -228,6 +228,7 @@ class GraceModel(Struct, frozen=True, kw_only=True):
             feature.basis,
             feature.evidence,
             feature.method,
+            feature.estimation,
             points=points,
             excess_points=excess,
         )

@@ -6,7 +6,7 @@ from scoring.assessment import Basis, GraceInput, GraceScore, NoteModelKind
 from scoring.chart import AdmissionType, Stay
 from scoring.grace.model import AXES, PUBLISHED
 from scoring.wording.figures import number
-from scoring.wording.text import RiskText, how_estimated, worth_naming
+from scoring.wording.text import HOW_ESTIMATED, RiskText, worth_naming
 
 _NOTE_MODELS = {
     NoteModelKind.GRACE_ICU: "with its authors' note model",
@@ -135,7 +135,7 @@ def _finding(name: str, score: GraceScore) -> str:
     else:
         finding = f"{AXES[name].label} {value(name, used.value)}"
     if used.basis is Basis.ESTIMATED:
-        return f"{finding} ({': '.join(filter(None, how_estimated(used)))})"
+        return f"{finding} ({': '.join(HOW_ESTIMATED[used.estimation])})"
     return finding if used.basis is Basis.MEASURED else f"{finding} ({_STATUS[used.basis]})"
 
 

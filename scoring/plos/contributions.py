@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scoring.assessment import Basis, Contribution, PlosScore
 from scoring.features import Features
 from scoring.plos.inputs import Block, Effect, InputGroup, Mask, PlosInput
-from scoring.wording.text import how_estimated
+from scoring.wording.text import HOW_ESTIMATED
 
 NOT_FOUND, IN_DOUBT = "not found", "in doubt"
 # These are named only when the invasive input beside them does not hold. The features do not tell
@@ -78,5 +78,5 @@ def _phrase(each: PlosInput, value: float, features: Features) -> str:
     basis = features[each.name].basis if each.name in features else Basis.MEASURED
     said = _NOT_INVASIVE.get(each.name) or each.phrase.format(value)
     # Not why it was estimated: a doubtful airway changes that, and `mark_doubts` would mark it.
-    how = how_estimated(features[each.name])[0] if basis is Basis.ESTIMATED else basis
+    how = HOW_ESTIMATED[features[each.name].estimation][0] if basis is Basis.ESTIMATED else basis
     return said if basis is Basis.MEASURED else f"{said} ({how})"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
-from scoring.assessment import Feature, SeverityScore, Unscored
+from scoring.assessment import Estimation, SeverityScore, Unscored
 from scoring.chart import NOT_SEEN, ONLY_IN_NOTE, Unread, quoted
 from scoring.wording.figures import listing, span
 
@@ -15,6 +15,13 @@ EXTENSION = "Less well tested after day 1."
 JUDGEMENT = "Supports, and does not replace, clinical judgement."
 NOT_CALIBRATED = "Not calibrated for this hospital."
 NO_DRIVERS = "No single finding raises the risk much."
+HOW_ESTIMATED = {
+    Estimation.CANNOT_SPEAK: ("verbal part estimated", "the patient could not speak"),
+    Estimation.NO_VERBAL_PART: ("verbal part estimated", "none was charted"),
+    Estimation.CARRIED_FORWARD: ("part carried forward",),
+    None: ("estimated",),
+}
+"""What was done and, where that is not plain, why."""
 _UNSEEN = {"airway": "ventilation record", "vasopressor": "infusion record"}
 
 
@@ -78,13 +85,6 @@ def worth_naming(log_odds: Mapping[str, float]) -> list[str]:
     """Return the first few drivers that raise the odds by enough to change someone's mind."""
     large = [name for name, added in log_odds.items() if added >= log(SMALLEST_ODDS_RATIO)]
     return large[:MOST_DRIVERS]
-
-
-def how_estimated(feature: Feature) -> tuple[str, str]:
-    """Return which part of an estimated value was not charted and, if its method says so, why."""
-    if why := feature.method.partition(" because ")[2]:
-        return "verbal part estimated", why
-    return "part carried forward" if "carried forward" in feature.method else "estimated", ""
 
 
 def points(score: SeverityScore | Unscored) -> str:
