@@ -51,9 +51,7 @@ FOLDS = 5
 METHOD = (
     f"Each stay's new risk is from a fit on the other {FOLDS - 1} of {FOLDS} folds of patients."
 )
-NO_LATER_DAYS = (
-    "The new folder has no estimate for later days. With enough deaths, --daily adds them."
-)
+NO_LATER_DAYS = "The new folder has no estimate for later days. That takes {}enough deaths."
 
 
 def calibrate(sample: Sample, served: Models, out: Path, today: date) -> Report:
@@ -77,7 +75,7 @@ def calibrate(sample: Sample, served: Models, out: Path, today: date) -> Report:
         result.write(out, today)
         summary += result.summary()
     if not any(2 in link.intercepts for link in load_grace_icu(out).links):
-        summary.append(Text(NO_LATER_DAYS))
+        summary.append(Text(NO_LATER_DAYS.format("--daily and " if sample.later is None else "")))
     sections = [section for result in done for section in result.sections()]
     return Report(
         "Recalibration",
