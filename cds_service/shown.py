@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from cds_service.settings.cards import CardSettings
 from scoring.assessment import Assessment, Cause, RiskScore, SeverityScore, Unscored
 from scoring.chart import Stay
+from scoring.feeds.inputs import READ_BY_SOFA
 from scoring.feeds.watch import FeedBreak, problem_of
 from scoring.risks import RISKS, Risk
 from scoring.wording.figures import in_hundred, percent, reaches, span
@@ -22,6 +23,7 @@ from scoring.wording.text import Remark, RiskText
 
 CHANGE_THAT_MATTERS = 0.10
 """Two risks that are closer than this, on one side of the warning level, mean the same."""
+_FAULTY = "may be wrong, as EHR data is faulty"
 _OUTSIDE_PILOT = Unscored(Cause.NOT_IN_USE, "not part of this hospital's pilot")
 _SETTLED = Unscored(Cause.DAY_NOT_COVERED, "the outcome is already known")
 
@@ -85,7 +87,7 @@ class Estimate:
     def qualifier(self) -> str:
         """What must be said in the same breath as the percentage, if anything."""
         if self.broken_feed:
-            return "may be wrong, as EHR data is faulty"
+            return _FAULTY
         low, high = map(percent, self.text.risk_range)
         reach = f"as high as {high}" if low == percent(self.score.risk) else self.span
         if self.text.dangerous_means:
@@ -137,6 +139,7 @@ class Shown:
     on_cards: dict[Risk, Estimate | Unscored]
     """Those of them for which a card is due."""
     comfort_care: bool
+    feed_breaks: Sequence[FeedBreak]
 
     @property
     def estimates(self) -> dict[Risk, Estimate]:
@@ -148,6 +151,12 @@ class Shown:
         scored = [each for each in self.days if isinstance(each.sofa, SeverityScore)]
         last = (scored or self.days)[-1]
         return last.day, last.sofa
+
+    def sofa_qualifier(self, day: int) -> str:
+        """Return what must be said with a day's SOFA, if a feed that it reads was broken."""
+        window = self.days[-1].stay.window(day)
+        breaks = (each for each in self.feed_breaks if each.key in READ_BY_SOFA)
+        return _FAULTY if any(each.affects(window) for each in breaks) else ""
 
 
 def what_to_show(
@@ -185,7 +194,7 @@ def what_to_show(
         for risk, result in results.items()
         if not (comfort_care or _is_lapsed(risk, stay, now))
     }
-    return Shown(days, results, on_cards, comfort_care)
+    return Shown(days, results, on_cards, comfort_care, feed_breaks)
 
 
 def _with_breaks(estimate: Estimate, stay: Stay, breaks: Sequence[FeedBreak]) -> Estimate:

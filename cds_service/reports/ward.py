@@ -132,15 +132,16 @@ def _sofa_cell(shown: Shown) -> Cell:
     # An organ that had points and is no longer measured would pass for one that has recovered.
     as_high = [score for score in scores.values() if score.points >= sofa.points]
     lost = [organ for organ in sofa.unmeasured if any(score.parts[organ] for score in as_high)]
-    qualifier = f"may be higher: {figures.listing(lost)} not measured" if lost else ""
+    qualifier = f"may be higher: {figures.listing(lost)} not scored" if lost else ""
+    qualifier = shown.sofa_qualifier(day) or qualifier
     doubt, unmeasured, remarks = sofa.doubt, len(sofa.unmeasured), []
     if doubt and doubt.low != doubt.high:
         remarks.append(f"could be {doubt.low:g} to {doubt.high:g}")
     elif 2 * unmeasured >= len(sofa.parts):
-        remarks.append(f"{unmeasured} organs not measured")
+        remarks.append(f"{unmeasured} organs not scored")
     if day - 1 in course:
         remarks.append(f"was {course[day - 1]} on day {day - 1}")
-    remark, trend = "; ".join(remarks), {} if lost else course
+    remark, trend = "; ".join(remarks), {} if qualifier else course
     return Cell(
         str(sofa.points), sofa.points, day, qualifier=qualifier, remark=remark, course=trend
     )

@@ -66,6 +66,8 @@ _INPUTS = (
 )
 INPUTS = {each.key: each for each in _INPUTS}
 """Those that weigh most in the scores come first."""
+READ_BY_SOFA = {Source.VENTILATION, V.PAO2, V.FIO2, V.PLATELETS, V.BILIRUBIN, V.MAP}
+READ_BY_SOFA |= {Source.VASOPRESSORS, V.GCS, V.CREATININE, V.URINE}
 
 
 def inputs_in(chart: Chart) -> dict[str, Seen]:

@@ -44,9 +44,9 @@ def test_a_row_has_the_icu_day_the_latest_risk_with_its_trend_and_todays_sofa(ho
 def test_an_organ_that_is_no_longer_measured_does_not_pass_for_a_recovery(hospital):
     stay_for(hospital, 80, {"gcs": 6}, *[{"gcs": None, "platelets": 120}] * 2)
     page = hospital.launch()
-    assert "may be higher: brain not measured" in cell(page, "sofa")
+    assert "may be higher: brain not scored" in cell(page, "sofa")
     assert not lxml.html.fromstring(page.text).xpath("//td[contains(@class, 'sofa')]//@points")
-    assert "brain not measured" in exported(hospital)["p1"]["sofa_remark"]
+    assert "brain not scored" in exported(hospital)["p1"]["sofa_remark"]
 
 
 def test_a_rising_sofa_keeps_its_trend_when_an_organ_is_no_longer_measured(hospital):

@@ -59,6 +59,7 @@ def test_codes_that_change_are_named_and_leave_no_unmarked_number(server, tmp_pa
         service = watch.service
         row = ward_row(beds["p1"], service.assessor, service.settings.cards, watch.now)
         assert row.cells[MORTALITY].qualifier.startswith("may be wrong")
+        assert row.sofa.qualifier.startswith("may be wrong")
         card = watch.hook("p1")[0]
         assert "may be wrong" in card["summary"] and NAMED in card["detail"]
 
