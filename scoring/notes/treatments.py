@@ -32,13 +32,21 @@ _DRUGS = re.compile(
 _DRUG = re.sub(r"\?P<\w+>", "?:", _DRUGS.pattern)
 _PRESSOR = (
     r"(?:(?:vaso)?pressors?|norepi(?:nephrine)?(?! reuptake)|norad(?:renaline)?|levophed"
-    rf"|vasopressin|{_DRUG}(?= (?:drip|gtt|infusion|at \d)))"
+    rf"|vasopressin|{_DRUG}(?= (?:drip|gtt|infusion|at \d|and {_DRUG})))"
 )
-_AND_OTHERS = rf"(?: ?(?:[,/+&]|and|plus) ?{_DRUG})*"
+_DOSE = r"(?: (?:at )?\d[\d.]*(?: ?(?:mcg|u|units)[/\w]*)?)?"
+_AND_ANOTHER = rf"(?:,? and| plus| ?[,/+&]) ?{_DRUG}"
+_NOTHING_BUT_WHEN = (
+    r"(?! (?!(?:and|since|at|by|in|on|for|as|after|before|now|this|today|overnight)\b)[a-z])"
+)
+# Only these words may come between: with any other, it may be the sedation that was stopped.
 _STOPPED = (
-    rf"(?:,(?! (?:and )?{_DRUG}))? (?:(?!unable|not|cannot)\w+ ){{0,3}}"
-    r"(?:off|stopped|discontinued)\b"
+    rf"(?:,(?! (?:and )?{_DRUG}))? (?:(?:{_DRUG}|drips?|gtts?|infusions?|support|and|but|which"
+    r"|is|are|was|were|ha[sd]|have|been|both|now|since|then|later|soon|already|weaned|titrated"
+    r"|turned|came|(?:subsequent|successful|quick|eventual)ly) ){0,5}"
+    rf"(?:off\b{_NOTHING_BUT_WHEN}|stopped|discontinued)\b"
 )
+_NOT_ONE_OF_SEVERAL = r"(?<!\bone )(?<!second )(?<!other )"
 _TREATMENTS = {
     "airway": _treatment(
         "tubat vent ett endotracheal",
@@ -53,10 +61,12 @@ _TREATMENTS = {
         "pressor epi norad levo vaso adrenaline dopamine phenyleph neo",
         under_way=r"(?:on|requir(?:es|ed|ing)|need(?:s|ed|ing)|started|continu\w+|titrat\w+|despite"
         rf"|wean(?:ing)?) (?:[\w-]+ ){{0,2}}{_PRESSOR}(?!{_STOPPED})"
-        rf"{_AND_OTHERS}(?!{_STOPPED})"
-        rf"|{_PRESSOR} (?:drip|gtt|infusion|running|at \d+|(?:was |were )?(?:started|begun))",
-        ended=rf"(?:off|no longer \w+) (?:\w+ )?(?:{_PRESSOR}|{_DRUG}){_AND_OTHERS}"
-        rf"|(?:{_PRESSOR}|{_DRUG}){_STOPPED}",
+        rf"(?:{_DOSE}{_AND_ANOTHER})*(?!{_STOPPED})"
+        rf"|{_PRESSOR} (?:drip|gtt|infusion|(?:still )?running|continues|at \d+"
+        r"|(?:was |were )?(?:(?:re)?started|begun))",
+        ended=rf"(?:off|no longer \w+) (?:\w+ )?{_NOT_ONE_OF_SEVERAL}(?:{_PRESSOR}|{_DRUG})"
+        rf"(?:{_AND_ANOTHER}(?! at \d){_NOTHING_BUT_WHEN})*"
+        rf"|{_NOT_ONE_OF_SEVERAL}(?:{_PRESSOR}|{_DRUG}){_STOPPED}",
     ),
     "code_status": _treatment(
         "dnr dnar cpr resus comfort cmo code",
@@ -71,7 +81,7 @@ _TREATMENTS = {
 _PLANNED = re.compile(
     r"\b(?:will|plan(?:s|ned|ning)?(?= (?:to|for|is))|to (?:be|start|get)|may|might|start"
     r"|discuss\w*|address\w*|clarify|recommend\w*|offer\w*)\b(?! (?:continue|remain|keep))"
-    r"[^,;:]{0,40}$|(?:(?:not|n't) (?:yet )?be|(?:unable|failed) to \w+|nearly|almost) $",
+    r"[^,;:]{0,40}$|(?:(?:not|n't) (?:yet )?be|(?:unable to|failed to|cannot) \w+|nearly|almost) $",
     re.IGNORECASE,
 )
 _ALL_BUT_CODE_STATUS_IS_OLD = (Section.PAST_HISTORY, Section.MEDICATIONS)
