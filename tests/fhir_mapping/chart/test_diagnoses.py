@@ -46,6 +46,7 @@ def index(features):
         ("Hypernephroma of left kidney", (0, 2)),
         ("Ependymoma of brain", (0, 2)),
         ("Neuroblastoma of the adrenal gland", (0, 2)),
+        ("Glioma of brain with benign hypertension", (0, 2)),
         ("Subcutaneous hematoma of leg", (0, 0)),
         ("Glaucoma of left eye", (0, 0)),
         ("Irritable bowel syndrome", (0, 0)),
