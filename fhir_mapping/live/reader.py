@@ -1,6 +1,7 @@
 """One patient's record, from what a hook prefetched and, for the rest, from their FHIR server."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from fhir_mapping.client.profile import Profile
 from fhir_mapping.errors import (
     FhirError,
     MergedError,
+    NotFoundError,
     NotOfferedError,
     RefusedError,
     RejectedError,
@@ -67,6 +69,8 @@ class LiveCharts(PatientCharts):
         self._prefetch = Prefetch(patient.prefetch, client.profile if client else Profile())
         self.results = SearchResults(self.record, site, client, self._prefetch)
         self._stay_unread: FhirError | None = None
+        self._followed: set[str] = set()
+        """The ids of the Patients whose links have been followed."""
         self.code_status_codes = frozenset[str]()
         """The local codes of rows that were taken for a code status by their name alone."""
 
@@ -281,24 +285,57 @@ class LiveCharts(PatientCharts):
 
     def _follow_merges(self, patient: Patient) -> None:
         if survivors := linked_ids(patient, "replaced-by", {}):
-            raise MergedError(min(survivors))
+            raise MergedError(self._last_successor(min(survivors)))
         if self.record.former_ids:
             self.results.ask([queries.ENCOUNTERS])
             self.results.raise_failure(Need.REQUIRED)
 
+    def _last_successor(self, successor: str) -> str:
+        """A circle of links ends in this Patient, or its records would hand over for ever."""
+        seen = {self.record.patient_id}
+        while self._client and self._client.background and successor not in seen:
+            seen.add(successor)
+            try:
+                later = linked_ids(self._client.read(Patient, successor), "replaced-by", {})
+            except FhirError:  # its own job will meet that
+                return successor
+            if not later:
+                return successor
+            successor = min(later)
+        return self.record.patient_id if successor in seen else successor
+
     def _finds_former_records(self, has_a_stay: bool) -> bool:
         """Search for them, unless this is a hook that needs nothing else of the server."""
-        client, known = self._client, self.record.former_ids
+        client, known = self._client, set(self.record.former_ids)
         reads_chart = has_a_stay and queries.OBSERVATIONS not in self._prefetch
-        if not (client and (client.background or reads_chart)):
+        if not (client and (client.background or reads_chart or known)):
             return False
+        successors: set[str] = set()
         try:
-            found = _merged_into(client, self.record.patient_id) - known
+            while unfollowed := {self.record.patient_id, *self.record.former_ids} - self._followed:
+                successors |= self._follow_links(client, min(unfollowed))
         except FhirError as error:
             self._stay_unread = error
-            return False
-        known |= found
-        return bool(found)
+        if successors := successors - self.record.former_ids - {self.record.patient_id}:
+            raise MergedError(min(successors))
+        return self.record.former_ids != known
+
+    def _follow_links(self, client: FhirClient, patient: str) -> set[str]:
+        """Take in the records that were merged into it, which either side alone may tell of.
+
+        Returns those that say they replace the patient who is being read.
+        """
+        record = self.record
+        if not record.get(Patient, patient):
+            with suppress(NotFoundError):  # a merge may delete it
+                record.add(client.read(Patient, patient))
+        others = _linking_to(client, patient)
+        for other in others:
+            if other.id != record.patient_id and patient in linked_ids(other, "replaced-by", {}):
+                record.former_ids.add(other.id)
+                record.add(other)
+        self._followed.add(patient)
+        return {each.id for each in others if record.patient_id in linked_ids(each, "replaces", {})}
 
     def _may_be_admitted_by_procedure(self) -> bool:
         """Some sites record nothing of an ICU stay but the Procedure of admitting to it."""
@@ -343,16 +380,14 @@ class LiveCharts(PatientCharts):
             self._client.check_version()
 
 
-def _merged_into(client: FhirClient, survivor: str) -> set[str]:
-    """Search for the records that it replaces, since a server may link them only one way."""
+def _linking_to(client: FhirClient, patient: str) -> list[Patient]:
     if not client.capabilities.has_parameter("Patient", "link"):
-        return set()
+        return []
     try:
-        page = client.first_page(Patient, {"link": f"Patient/{survivor}"})
+        page = client.first_page(Patient, {"link": f"Patient/{patient}"})
     except (RejectedError, RefusedError):
-        return set()
-    found = (each for each in page.resources if isinstance(each, Patient))
-    return {each.id for each in found if survivor in linked_ids(each, "replaced-by", {})}
+        return []
+    return [each for each in page.resources if isinstance(each, Patient)]
 
 
 def needs_home_medications(chart: Chart) -> bool:

@@ -92,7 +92,7 @@ class Record:
                     self._keep(resource)
             elif isinstance(resource, Bundle):
                 self._add_entries(resource)
-            elif resource and (not isinstance(resource, Patient) or resource.id == self.patient_id):
+            elif resource and (not isinstance(resource, Patient) or self._is_own_id(resource.id)):
                 self._keep(resource)
 
     def add_aliases(self, ids_by_url: dict[str, str]) -> None:
@@ -142,10 +142,13 @@ class Record:
 
     def is_patient(self, subject: Reference) -> bool:
         named = patient_id_in(subject, self._ids_by_url)
-        if named != self.patient_id and named not in self.former_ids:
+        if not self._is_own_id(named):
             return False
         absolute = subject.reference.startswith(("http://", "https://"))
         return not (absolute and self._base) or subject.reference.startswith(self._base + "/")
+
+    def _is_own_id(self, patient_id: str) -> bool:
+        return patient_id == self.patient_id or patient_id in self.former_ids
 
     def _add_entries(self, bundle: Bundle) -> None:
         resources, aliases = entries(bundle)
@@ -162,7 +165,9 @@ class Record:
         if isinstance(resource, Clinical) and is_retraction(resource):
             self._has_retractions.add(type(resource))
         if isinstance(resource, Patient):
-            self.former_ids |= linked_ids(resource, "replaces", self._ids_by_url)
+            self.former_ids |= linked_ids(resource, "replaces", self._ids_by_url) - {
+                self.patient_id
+            }
         kept = self._resources[type(resource)]
         key = resource.id or msgspec.json.encode(resource).decode()
         other = kept.setdefault(key, resource)

@@ -91,6 +91,7 @@ def test_the_record_that_survives_a_merge_is_scored_in_its_place(ehr, tmp_path, 
         return [{"other": fhir.ref(f"Patient/{other}"), "type": kind}]
 
     file.write_text("patient_id\none\n")
+    ehr.load([fhir.patient(id="kept")])  # without the other case's link
     with watching(ehr, tmp_path, str(file)) as watch:
         assert list(watch.at(24, 5)) == ["one"]
         survivor = fhir.patient(id="kept", link=link("replaces", "one") if links_back else None)

@@ -33,6 +33,10 @@ def stay_of(patient):
 MERGES = {
     "replaces": [r.patient(link=link("replaces", "old"))],
     "replaced-by": [r.patient(), r.patient(id="old", link=link("replaced-by", "p1"))],
+    "replaced by two": [
+        r.patient(link=link("replaces", "old")),
+        r.patient(id="old", link=link("replaced-by", "unsent")),
+    ],
     "twice": [
         r.patient(link=link("replaces", "between")),
         r.patient(id="between", link=link("replaces", "old")),
