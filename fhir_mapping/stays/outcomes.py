@@ -9,7 +9,7 @@ from fhir_mapping.r4.record import Record
 from fhir_mapping.r4.resources import Encounter, Patient
 from fhir_mapping.r4.times import Clock, TimeError, in_order
 from fhir_mapping.site import Site
-from fhir_mapping.stays.admissions import find_admissions, is_emergency_visit
+from fhir_mapping.stays.admissions import Admission, find_admissions, is_emergency_visit
 from fhir_mapping.stays.find import joined_periods
 from fhir_mapping.stays.icu_units import is_icu_encounter
 from fhir_mapping.terminology.answers import SILENT
@@ -20,6 +20,8 @@ from scoring.risk import Outcome
 
 CLERICAL_SLACK = timedelta(hours=1)
 """A death and the discharge that follows from it are timed by different people."""
+LONG_AFTER = timedelta(days=7)
+"""Longer than a date of death is registered late, or an organ donor's admission follows it."""
 NO_DISPOSITION = CodeableConcept(text="(none)")
 """Stands for a missing disposition, so that a site can map that too."""
 
@@ -67,7 +69,10 @@ def _outcome(record: Record, stay: Stay, site: Site) -> Outcome:
         if death and clock.latest(death) < stay.arrival:  # one of the two is a mistake
             return outcome_of(stay.start, stay.end, None, None)
         left = clock.latest(admission.period.end) if admission and admission.period.end else None
+        left = left and max(left, stay.end or left)  # whoever is in ICU is in hospital
         died = _died(patient, _said(admission, site), left or stay.end, clock)
+        if died is not None and _is_contradicted(died, left, record, stay, site):
+            return outcome_of(stay.start, stay.end, None, None)
         died_at = left
         if death:  # a date alone is narrowed by the discharge, where there is one
             died_at = min(clock.latest(death), left) if left else clock.earliest(death)
@@ -82,14 +87,34 @@ def _outcome(record: Record, stay: Stay, site: Site) -> Outcome:
     return outcome_of(stay.start, stay.end, died, died_at)
 
 
-def hospital_encounter(record: Record, stay: Stay, site: Site) -> Encounter | None:
-    """The Encounter whose end is the discharge. An ICU's own Encounter does not tell of that."""
-    admission, icu = next(
+def _is_contradicted(
+    died: bool, left: datetime | None, record: Record, stay: Stay, site: Site
+) -> bool:
+    """Return whether another Encounter, or the Patient or a former record of theirs, disagrees."""
+    clock, patients = Clock(site.time_zone, stay.start.tzinfo), record.all(Patient)
+    admissions = find_admissions(record, site)
+    if not died:
+        ours, _ = _admission_of(record, stay, site)
+        copies = (each for each in admissions if each.end == ours.end)  # as a merge can leave
+        said = {_said(encounter, site) for each in copies for encounter in each.encounters}
+        return "died" in said or any(_died(each, "alive", left, clock) for each in patients)
+    deaths = (clock.earliest(p.deceased_date_time) for p in patients if p.deceased_date_time)
+    starts = (each.start for each in admissions if each.start)
+    return bool(left and any(time > left + LONG_AFTER for time in (*deaths, *starts)))
+
+
+def _admission_of(record: Record, stay: Stay, site: Site) -> tuple[Admission, Encounter]:
+    return next(
         (admission, period.encounter)
         for admission in find_admissions(record, site)
         for period in admission.periods
         if period.start == stay.start
     )
+
+
+def hospital_encounter(record: Record, stay: Stay, site: Site) -> Encounter | None:
+    """The Encounter whose end is the discharge. An ICU's own Encounter does not tell of that."""
+    admission, icu = _admission_of(record, stay, site)
     holders = (icu.id, record.id_of(icu.part_of))
     root_encounters = [
         root

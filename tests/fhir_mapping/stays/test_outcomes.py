@@ -68,6 +68,38 @@ def test_an_outcome_is_given_only_once_it_is_known(resources, expected):
     assert outcome_in(resources, Site()) == expected
 
 
+def went(to):
+    return {"dischargeDisposition": coded(DISPOSITION, to)}
+
+
+FORMER = {"link": [{"type": "replaces", "other": ref("Patient/p0")}], "deceasedBoolean": False}
+
+
+@pytest.mark.parametrize(
+    ("resources", "died"),
+    [
+        (admission(to="exp", deceasedDateTime=at(900)), None),
+        (admission(to="exp", deceasedDateTime=at(270)), True),
+        ([*admission(to="exp"), encounter("h2", 2000, 2100)], None),
+        ([*admission(to="exp"), encounter("donation", 260, 280)], True),
+        (admission(to="home", end=20, deceasedDateTime=at(48)), True),
+        ([*admission(**FORMER), patient(id="p0", deceasedDateTime=at(240))], None),
+        ([*admission(**FORMER), patient(id="p0", deceasedDateTime=at(900))], False),
+        ([*admission(to="home"), encounter("h2", -5, 240, hospitalization=went("exp"))], None),
+        ([*admission(to="home"), encounter("h2", 300, 400, hospitalization=went("exp"))], False),
+        (
+            [
+                *admission(to="home", end=48)[:2],
+                icu_encounter(end=48, partOf=ref("Encounter/h1"), hospitalization=went("exp")),
+            ],
+            None,
+        ),
+    ],
+)
+def test_an_outcome_is_weighed_against_the_rest_of_the_record(resources, died):
+    assert outcome_in(resources, Site()).died_in_hospital is died
+
+
 def outcome_in(resources, site):
     record = record_of(*resources)
     [stay] = find_stays(record, site)
