@@ -102,6 +102,4 @@ def test_a_group_that_fails_a_guard_gets_no_link_and_later_days_need_asking_for(
 ):
     assert calibrated(tmp_path, [*OLD[:200], *young]).model.links == ()
     assert cause in rows(tmp_path, "Beyond the paper", "Links")["under 65"]["Result"]
-    assert any(
-        "--daily adds them" in block.get("text", "") for block in blocks(tmp_path, "Summary")
-    )
+    assert any("takes --daily" in block.get("text", "") for block in blocks(tmp_path, "Summary"))
