@@ -9,10 +9,10 @@ from msgspec import Raw
 from fhir_mapping.client.paging import checked_page, match_ids
 from fhir_mapping.client.profile import Profile
 from fhir_mapping.errors import FhirError, IncompleteError
-from fhir_mapping.live.queries import OBSERVATIONS, Query
+from fhir_mapping.live.queries import LINKED_PATIENTS, OBSERVATIONS, Query
 from fhir_mapping.live.search import SearchPeriod
 from fhir_mapping.r4.decoding import decode_part
-from fhir_mapping.r4.resources import Bundle, Resource
+from fhir_mapping.r4.resources import Bundle, Patient, Resource
 from fhir_mapping.r4.times import Clock, TimeError
 from scoring.chart import DAY
 
@@ -26,11 +26,15 @@ class Prefetch:
         self._checked: dict[str, Bundle | FhirError] = {}
         """Several queries share the Observations, which are decoded once."""
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._sent
-
     def resource(self, key: str) -> Resource | None:
         return decode_part(self._sent[key]) if key in self._sent else None
+
+    def rules_out_a_merge(self, patient_id: str) -> bool:
+        """Return whether the caller looked for Patients that link to this one, and found none."""
+        page = self.resource(LINKED_PATIENTS)
+        if not isinstance(page, Bundle) or page.next_url:
+            return False
+        return all(isinstance(each, Patient) and each.id == patient_id for each in page.resources)
 
     def page(self, query: Query, period: SearchPeriod | None) -> Bundle:
         """Return the answer, which may have a next link, or raise `FhirError`."""

@@ -19,6 +19,7 @@ PATIENT_TOKEN = "{{context.patientId}}"
 LONGEST_CODE_LIST = 1700
 """IIS, on which Epic runs, refuses a query string of over 2,048 characters."""
 OBSERVATIONS = "observations"
+LINKED_PATIENTS = "linkedPatients"
 MISSING_DATE = "date:missing"
 
 _WEIGHTS = {"weight", "dosing_weight"}
@@ -176,7 +177,10 @@ def prefetch_templates(site: Site) -> dict[str, str]:
     # `_include` is not portable, so it has a key of its own that a client may leave out. It lets
     # a caller who names no server send the Locations, whose type shows an ICU.
     locations = f"{ENCOUNTERS.template}&_include=Encounter:location"
-    return {"patient": f"Patient/{PATIENT_TOKEN}", **searches, "locations": locations}
+    # Not `Patient?link`: a server that ignored that would send every patient.
+    linked = f"Patient?_id={PATIENT_TOKEN}&_revinclude=Patient:link"
+    optional = {"locations": locations, LINKED_PATIENTS: linked}
+    return {"patient": f"Patient/{PATIENT_TOKEN}", **searches, **optional}
 
 
 def for_chart(site: Site) -> list[Query]:

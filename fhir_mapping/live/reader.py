@@ -305,10 +305,10 @@ class LiveCharts(PatientCharts):
         return self.record.patient_id if successor in seen else successor
 
     def _finds_former_records(self, has_a_stay: bool) -> bool:
-        """Search for them, unless this is a hook that needs nothing else of the server."""
+        """Search for them, unless this is a hook that has no stay, or whose caller has searched."""
         client, known = self._client, set(self.record.former_ids)
-        reads_chart = has_a_stay and queries.OBSERVATIONS not in self._prefetch
-        if not (client and (client.background or reads_chart or known)):
+        may_have_any = has_a_stay and not self._prefetch.rules_out_a_merge(self.record.patient_id)
+        if not (client and (client.background or may_have_any or known)):
             return False
         successors: set[str] = set()
         try:

@@ -259,7 +259,10 @@ def test_the_server_gives_the_chart_that_the_files_give(ehr, patient):
 def test_a_merge_that_only_the_former_record_tells_of_is_followed(ehr):
     patient, *_ = RECORDS["merged"]
     ehr.fault = lambda path, query: patient | {"link": []} if path == "Patient/merged" else None
-    assert chart_of(ehr, "merged") == expected("merged")
+    whole = prefetch_from(ehr, "merged")
+    older = {key: value for key, value in whole.items() if key != "linkedPatients"}
+    for prefetch in (None, whole, older):
+        assert chart_of(ehr, "merged", prefetch) == expected("merged")
 
 
 @pytest.mark.parametrize("page_size", [15, 60])
