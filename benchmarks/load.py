@@ -26,6 +26,7 @@ import requests
 from benchmarks import inputs
 from benchmarks.ehr import connected, for_a_new_patient
 from benchmarks.exports import cohort, write_export
+from cds_service.schedule.scheduler import LONGEST_BACK_OFF
 from cds_service.store import Store
 from scoring.assessment import GraceScore, NoteModelKind
 from tests.serving import wait_until
@@ -34,7 +35,8 @@ CHARTS = 16
 NEW_NOTES = 0.2
 """The share of hooks that bring a note which has not been scored before."""
 ADMISSION_SECONDS = 5
-CATCH_UP_SECONDS = 60
+CATCH_UP_SECONDS = LONGEST_BACK_OFF.total_seconds() + 60
+"""A stay whose note timed out under the load is tried again only after its back-off."""
 ALLOWED_GROWTH = 1.05
 WARD = {"resourceType": "List", "id": "icu", "status": "current", "mode": "working"}
 EAGER_SCHEDULER = {"ICU_RISK_SCHEDULE": json.dumps({"poll_seconds": 1, "census_minutes": 0.1})}
