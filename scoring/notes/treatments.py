@@ -26,13 +26,14 @@ def _treatment(stems: str, *, under_way: str, ended: str) -> _Treatment:
 _DRUGS = re.compile(
     r"\b(?:(?P<norepinephrine>norepi(?:nephrine)?|norad(?:renaline)?|levo(?:phed)?)"
     r"|(?P<epinephrine>epi(?:nephrine)?|adrenaline)|(?P<vasopressin>vaso(?:pressin)?)"
-    r"|(?P<phenylephrine>phenylephrine|neo(?:-?synephrine)?)|(?P<dopamine>dopamine))\b",
+    r"|(?P<phenylephrine>phenylephrine|neo(?:-?synephrine)?)|(?P<dopamine>dopamine)"
+    r"|(?P<metaraminol>metaraminol)|(?P<angiotensin>angiotensin (?:ii|2)))\b",
     re.IGNORECASE,
 )
 _DRUG = re.sub(r"\?P<\w+>", "?:", _DRUGS.pattern)
 _PRESSOR = (
     r"(?:(?:vaso)?pressors?|norepi(?:nephrine)?(?! reuptake)|norad(?:renaline)?|levophed"
-    rf"|vasopressin|{_DRUG}(?= (?:drip|gtt|infusion|at \d|and {_DRUG})))"
+    rf"|vasopressin|metaraminol|{_DRUG}(?= (?:drip|gtt|infusion|at \d|and {_DRUG})))"
 )
 _DOSE = r"(?: (?:at )?\d[\d.]*(?: ?(?:mcg|u|units)[/\w]*)?)?"
 _AND_ANOTHER = rf"(?:,? and| plus| ?[,/+&]) ?{_DRUG}"
@@ -58,7 +59,7 @@ _TREATMENTS = {
         ended=r"extubated|off (?:the )?vent(?:ilator)?",
     ),
     "vasopressor": _treatment(
-        "pressor epi norad levo vaso adrenaline dopamine phenyleph neo",
+        "pressor epi norad levo vaso adrenaline dopamine phenyleph neo metaram angiot",
         under_way=r"(?:on|requir(?:es|ed|ing)|need(?:s|ed|ing)|started|continu\w+|titrat\w+|despite"
         rf"|wean(?:ing)?) (?:[\w-]+ ){{0,2}}{_PRESSOR}(?!{_STOPPED})"
         rf"(?:{_DOSE}{_AND_ANOTHER})*(?!{_STOPPED})"

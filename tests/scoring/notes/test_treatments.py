@@ -29,6 +29,7 @@ def stated(text, section=Section.PRESENT_ILLNESS):
         ("# Shock\n- continue norepi, wean as able", "vasopressor"),
         ("Requiring two pressors.", "vasopressor"),
         ("Dopamine drip at 5.", "vasopressor"),
+        ("On noradrenaline and metaraminol. Noradrenaline stopped.", "vasopressor"),
         ("On norepinephrine and vasopressin. Vasopressin was stopped.", "vasopressor"),
         ("On Levophed, vasopressin off.", "vasopressor"),
         ("On norepinephrine and dopamine. Norepi weaned off.", "vasopressor"),
