@@ -15,6 +15,9 @@ from scoring.chart import Note
 from scoring.errors import InputError, NoteModelError
 from scoring.notes import NoteModel
 
+SHARE_OF_TIME_LEFT = 0.8
+"""The rest is for the other risk's card, which a slow note must not make late."""
+
 
 class CachedNoteScores:
     def __init__(self, model: NoteModel, settings: Settings, store: Store) -> None:
@@ -30,7 +33,7 @@ class CachedNoteScores:
         with self._store.read() as tx:
             if known := tx.notes.get(note, self.version, NoteScore):
                 return known
-        seconds = min(self._seconds, seconds_left())
+        seconds = min(self._seconds, SHARE_OF_TIME_LEFT * seconds_left())
         job = self.queue.score(note, seconds)
         try:
             score = job.result(seconds)
