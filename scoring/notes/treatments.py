@@ -64,6 +64,7 @@ _TREATMENTS = {
         rf"|wean(?:ing)?) (?:[\w-]+ ){{0,2}}{_PRESSOR}(?!{_STOPPED})"
         rf"(?:{_DOSE}{_AND_ANOTHER})*(?!{_STOPPED})"
         rf"|{_PRESSOR} (?:drip|gtt|infusion|(?:still )?running|continues|at \d+"
+        r"|\d[\d.]* ?(?:mcg|[uµ]g|units?|u)/(?:kg/)?(?:min|hr?)"
         r"|(?:was |were )?(?:(?:re)?started|begun))",
         ended=rf"(?:off|no longer \w+) (?:\w+ )?{_NOT_ONE_OF_SEVERAL}(?:{_PRESSOR}|{_DRUG})"
         rf"(?:{_AND_ANOTHER}(?! at \d){_NOTHING_BUT_WHEN})*"

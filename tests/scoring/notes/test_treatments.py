@@ -29,6 +29,8 @@ def stated(text, section=Section.PRESENT_ILLNESS):
         ("# Shock\n- continue norepi, wean as able", "vasopressor"),
         ("Requiring two pressors.", "vasopressor"),
         ("Dopamine drip at 5.", "vasopressor"),
+        ("Levophed 0.2 mcg/kg/min.", "vasopressor"),
+        ("Gtts: vasopressin 0.04 units/min", "vasopressor"),
         ("On noradrenaline and metaraminol. Noradrenaline stopped.", "vasopressor"),
         ("On norepinephrine and vasopressin. Vasopressin was stopped.", "vasopressor"),
         ("On Levophed, vasopressin off.", "vasopressor"),
