@@ -142,7 +142,9 @@ class ChartBuilder:
             Source.URINE: readings.keys() & {Variable.URINE, Variable.URINE_24H},
         }
         unknown = {source for source in self.partly_supplied if not found.get(source)}
-        ventilated = [f for f in self.ventilation if f.airway and f.time <= window.end]
+        ventilated = [
+            f for f in self.ventilation if ventilation and f.airway and f.time <= window.end
+        ]
         begun_by = {episode.source for episode in ventilation}
         routed = (
             f.time
@@ -161,10 +163,8 @@ class ChartBuilder:
             day=window.day,
             readings=readings,
             ventilation=ventilation,
-            last_ventilated=max((f.time for f in ventilated), default=None)
-            if ventilation
-            else None,
-            last_route_shown=max(routed, default=None) if ventilation else None,
+            last_ventilated=max((f.time for f in ventilated), default=None),
+            last_route_shown=max(routed, default=None),
             infusions=infusions,
             crrt=self._episodes(self.crrt),
             code_status=self._episodes(self.code_status),

@@ -27,8 +27,7 @@ class NomogramRow(NamedTuple):
     name: str
     label: str
     used: GraceInput
-    rank: int | None
-    """Its place among the drivers."""
+    is_driver: bool
     line: Line | None
     arithmetic: str
     points: float
@@ -53,7 +52,7 @@ def rows(score: GraceScore, model: Nomogram | None) -> list[NomogramRow]:
             name,
             AXES[name].label,
             used,
-            ranks.get(name),
+            name in ranks,
             lines.get(name),
             _arithmetic(model.terms[name], used.value) if model else "",
             round(used.points, 2),
